@@ -1,0 +1,1 @@
+"""The command line, the local broker, the web page and the reports."""

@@ -1,0 +1,3 @@
+from podledger.cli import main
+
+main()

@@ -1,0 +1,52 @@
+"""The `podledger` command. Each module in `podledger.commands` holds one subcommand, named `command`."""
+
+import logging
+import os
+import pkgutil
+from importlib import import_module
+from typing import Any
+
+import click
+
+from podledger import commands
+from streams.errors import UserError
+
+
+class Commands(click.Group):
+    """Imports a subcommand only to run it: Faust and the Kubernetes client take seconds to load."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="podledger")
+def main() -> None:
+    """A Kubernetes cluster's scheduling history as a log in Kafka: latencies, capacity and disruption advice.
+
+    Start with `podledger demo`. Every option can also be set in the environment: --batch-max as
+    PODLEDGER_BATCH_MAX, and so on. PODLEDGER_DEBUG=1 also shows what the libraries log.
+    """
+    debug = os.environ.get("PODLEDGER_DEBUG") == "1"
+    # Not DEBUG for libraries even then: at that level aiokafka logs its SASL exchange.
+    logging.basicConfig(
+        level=logging.INFO if debug else logging.WARNING, format="%(asctime)s %(levelname)s %(message)s"
+    )
+    for package in ("podledger", "producers", "streams"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    if not debug:
+        # These log every retry. podledger reports the failures that matter, once and in its own words.
+        for library in ("aiokafka", "faust", "mode", "urllib3"):
+            logging.getLogger(library).setLevel(logging.CRITICAL + 1)

@@ -1,0 +1,58 @@
+"""Options that several commands share. A group of options reaches its command as one value."""
+
+import functools
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+CACHE_DIR = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "podledger"
+DATA_DIR = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share").expanduser() / "podledger"
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def option(*names: str, **details: Any) -> Decorator:
+    """A click option that can also be set as PODLEDGER_<NAME>."""
+    flag = next(name for name in names if name.startswith("--")).split("/")[0]
+    variable = "PODLEDGER_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(*names, **({"envvar": variable, "show_default": True} | details))
+
+
+def group(name: str, build: Callable[..., Any], **options: Decorator) -> Decorator:
+    """Adds `options`, which are keyed by their parameter names, and passes `build(**values)` as `name`."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def grouped(**values: Any) -> Any:
+            built = build(**{key: values.pop(key) for key in options})
+            return command(**values, **{name: built})
+
+        for add in reversed(options.values()):
+            add(grouped)
+        return grouped
+
+    return decorate
+
+
+def _check_cluster(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
+    if name is not None and not re.fullmatch(r"[\w.:/@-]{1,200}", name, re.ASCII):
+        raise click.BadParameter("use up to 200 letters, digits and the characters . : / @ _ -")
+    return name
+
+
+def cluster(default: str | None = "default", text: str = "The cluster's name in the log and in metrics.") -> Decorator:
+    return option("--cluster", default=default, metavar="NAME", callback=_check_cluster, help=text)
+
+
+data_dir = option(
+    "--data-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=DATA_DIR,
+    show_default="~/.local/share/podledger",
+    help="Where the local broker keeps its data.",
+)

@@ -1,0 +1,47 @@
+"""Runs a command's tasks until one ends, or until Ctrl-C or SIGTERM."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Any
+
+import uvloop
+from aiokafka.errors import KafkaError
+
+from streams.errors import UserError
+
+
+def run(main: Coroutine[Any, Any, None]) -> bool:
+    """A signal cancels `main`, whose `finally` blocks then stop what it started. Returns whether it finished."""
+
+    async def guarded() -> bool:
+        task = asyncio.ensure_future(main)
+
+        def stop() -> None:
+            if not task.cancelling():  # A second Ctrl-C must not cut the clean-up short and strand a child.
+                task.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+        try:
+            await task
+        except asyncio.CancelledError:
+            return False
+        except KafkaError as error:
+            raise UserError(f"Kafka failed a request ({error!r}). Check the broker and its ACLs, then retry.") from None
+        return True
+
+    return uvloop.run(guarded())
+
+
+async def together(*work: Coroutine[Any, Any, None]) -> None:
+    """Runs all of `work` until the first part returns or fails, and then stops the rest."""
+    tasks = [asyncio.ensure_future(part) for part in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()

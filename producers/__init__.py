@@ -1,0 +1,1 @@
+"""What writes the log: the watcher, the file readers and the simulator."""

@@ -1,0 +1,1 @@
+"""Which nodes can go, and why the others stay."""

@@ -1,0 +1,1 @@
+"""How podledger connects to Kafka and lays its log out there."""

@@ -1,0 +1,1 @@
+"""What the log holds: its formats, and the order in which it is read."""

@@ -1,0 +1,89 @@
+"""Parts that several kinds share."""
+
+from msgspec import Struct, field
+
+from streams.log.times import Timestamp
+
+Quantity = str | int | float
+Quantities = dict[str, Quantity]
+Labels = dict[str, str]
+
+
+class Part(Struct, rename="camel", omit_defaults=True, gc=False):
+    """A piece of a Kubernetes object. Treat it as read-only: folds and views share instances."""
+
+
+class Annotations(Part):
+    do_not_disrupt: str | None = field(default=None, name="karpenter.sh/do-not-disrupt")
+    deletion_cost: str | None = field(default=None, name="controller.kubernetes.io/pod-deletion-cost")
+    nodepool_hash: str | None = field(default=None, name="karpenter.sh/nodepool-hash")
+    nodepool_hash_version: str | None = field(default=None, name="karpenter.sh/nodepool-hash-version")
+    safe_to_evict: str | None = field(default=None, name="cluster-autoscaler.kubernetes.io/safe-to-evict")
+    scale_down_disabled: str | None = field(default=None, name="cluster-autoscaler.kubernetes.io/scale-down-disabled")
+    bind_completed: str | None = field(default=None, name="pv.kubernetes.io/bind-completed")
+    default_class: str | None = field(default=None, name="storageclass.kubernetes.io/is-default-class")
+
+
+class Owner(Part):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Metadata(Part):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: Timestamp | None = None
+    deletion_timestamp: Timestamp | None = None
+    labels: Labels = {}
+    annotations: Annotations | None = None
+    owner_references: tuple[Owner, ...] = ()
+
+
+class Resource(Part, tag_field="kind", tag=True):
+    """A whole object. Its class name is its Kubernetes kind."""
+
+    metadata: Metadata
+
+
+class Condition(Part):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    last_transition_time: Timestamp | None = None
+
+
+class Requirement(Part):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+    min_values: int | None = None
+
+
+class LabelSelector(Part):
+    match_labels: Labels = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+class NodeSelectorTerm(Part):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class NodeSelector(Part):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] | None = None
+
+
+class Taint(Part):
+    key: str
+    value: str = ""
+    effect: str = ""
+
+
+class Resources(Part):
+    requests: Quantities = {}
+    limits: Quantities = {}

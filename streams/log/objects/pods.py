@@ -1,0 +1,216 @@
+"""Pods, and the objects that make or protect them."""
+
+from msgspec import field
+
+from streams.log.objects.common import (
+    Condition,
+    Labels,
+    LabelSelector,
+    Metadata,
+    NodeSelector,
+    NodeSelectorTerm,
+    Part,
+    Quantities,
+    Resource,
+    Resources,
+)
+from streams.log.times import Timestamp
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+class Port(Part):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = ""
+
+
+class Container(Part):
+    name: str = ""
+    resources: Resources | None = None
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+
+class Toleration(Part):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class PreferredNodeTerm(Part):
+    weight: int
+    preference: NodeSelectorTerm
+
+
+class NodeAffinity(Part):
+    required: NodeSelector | None = field(default=None, name=_REQUIRED)
+    preferred: tuple[PreferredNodeTerm, ...] = field(default=(), name=_PREFERRED)
+
+
+class PodAffinityTerm(Part):
+    topology_key: str = ""
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class PreferredPodTerm(Part):
+    weight: int
+    pod_affinity_term: PodAffinityTerm
+
+
+class PodAffinity(Part):
+    required: tuple[PodAffinityTerm, ...] = field(default=(), name=_REQUIRED)
+    preferred: tuple[PreferredPodTerm, ...] = field(default=(), name=_PREFERRED)
+
+
+class Affinity(Part):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class Spread(Part):
+    max_skew: int
+    topology_key: str
+    when_unsatisfiable: str
+    label_selector: LabelSelector | None = None
+    min_domains: int | None = None
+    node_affinity_policy: str = ""
+    node_taints_policy: str = ""
+    match_label_keys: tuple[str, ...] = ()
+
+
+class Named(Part):
+    name: str = ""
+
+
+class ClaimSource(Part):
+    claim_name: str = ""
+
+
+class Present(Part):
+    """A field that matters only by being there."""
+
+
+class Volume(Part):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Present | None = None
+
+
+class PodSpec(Part, weakref=True, gc=True, eq=False):
+    """Compared by identity: `streams.state.pods` keeps one instance of each distinct spec."""
+
+    node_name: str = ""
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: Quantities = {}
+    node_selector: Labels = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[Spread, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[Named, ...] = ()
+    scheduling_gates: tuple[Named, ...] = ()
+    scheduler_name: str = ""
+    host_network: bool = False
+    priority: int = 0
+
+    def __post_init__(self) -> None:
+        if self.volumes:
+            self.volumes = tuple([v for v in self.volumes if v.persistent_volume_claim or v.ephemeral])
+
+
+class PodCondition(Condition):
+    message: str = ""
+
+
+class Reason(Part):
+    reason: str = ""
+
+
+class Running(Part):
+    started_at: Timestamp | None = None
+
+
+class ContainerState(Part):
+    waiting: Reason | None = None
+    running: Running | None = None
+
+
+class ContainerStatus(Part):
+    name: str = ""
+    state: ContainerState | None = None
+    resources: Resources | None = None
+    allocated_resources: Quantities = {}
+
+
+_POD_CONDITIONS = frozenset({"PodScheduled", "Ready", "PodResizePending", "DisruptionTarget"})
+
+
+class PodStatus(Part):
+    phase: str = "Pending"
+    conditions: tuple[PodCondition, ...] = ()
+    nominated_node_name: str = ""
+    start_time: Timestamp | None = None
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+    def __post_init__(self) -> None:
+        kept = []
+        for condition in self.conditions:
+            if condition.type in _POD_CONDITIONS:
+                # Only the scheduler's message is safe: a kubelet's can quote a container's command.
+                if condition.type != "PodScheduled":
+                    condition.message = ""
+                kept.append(condition)
+        self.conditions = tuple(kept)
+
+
+class Pod(Resource):
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)
+
+
+class PodTemplate(Part):
+    metadata: Metadata = field(default_factory=Metadata)
+    spec: PodSpec = field(default_factory=PodSpec)
+
+
+class DaemonSetSpec(Part):
+    template: PodTemplate = field(default_factory=PodTemplate)
+
+
+class DaemonSet(Resource):
+    spec: DaemonSetSpec = field(default_factory=DaemonSetSpec)
+
+
+class PdbSpec(Part):
+    selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+    unhealthy_pod_eviction_policy: str = ""
+
+
+class PdbStatus(Part):
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    expected_pods: int = 0
+
+
+class PodDisruptionBudget(Resource):
+    spec: PdbSpec = field(default_factory=PdbSpec)
+    status: PdbStatus = field(default_factory=PdbStatus)
+
+
+class Namespace(Resource):
+    pass

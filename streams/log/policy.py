@@ -1,0 +1,36 @@
+"""The settings that shape decisions and measurements. They travel in the log, so a replay needs nothing else."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from streams.log.catalog import InstanceType
+from streams.log.objects.nodes import NodePool
+
+Settings = dict[str, Any]
+"""Some fields of a policy, as JSON."""
+
+_Seconds = Annotated[float, msgspec.Meta(gt=0)]
+
+
+class Policy(msgspec.Struct, rename="camel", frozen=True, forbid_unknown_fields=True):
+    batch_idle: _Seconds = 1.0
+    batch_max: _Seconds = 10.0
+    catalog: tuple[InstanceType, ...] = ()  # Empty: learn instance types from the cluster.
+    nodepools: tuple[NodePool, ...] = ()  # Added to the cluster's pools, or replacing them by name.
+    preferences: Literal["respect", "ignore"] = "respect"
+    min_values: Literal["strict", "best-effort"] = "strict"
+    spot_to_spot: bool = False
+    node_labels: tuple[str, ...] = ()  # Further node labels to put on node series.
+
+    @property
+    def nomination_window(self) -> float:
+        return max(2 * self.batch_max, 10.0)
+
+    def with_settings(self, settings: Settings) -> "Policy":
+        return msgspec.convert(as_settings(self) | settings, Policy)
+
+
+def as_settings(value: Policy | dict[str, Any]) -> Settings:
+    """Plain JSON, so that settings compare equal before and after a trip through the log."""
+    return msgspec.json.decode(msgspec.json.encode(value), type=Settings)

@@ -1,0 +1,84 @@
+"""One entry of a cluster's log. Kafka and recordings hold the same JSON."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from streams.log.objects import KubeObject
+from streams.log.times import Timestamp
+
+VERSION = 1
+MAX_RECORD_BYTES = 1_000_000
+CHANGES = frozenset({"ADDED", "MODIFIED", "DELETED"})
+
+RecordType = Literal[
+    "ADDED",
+    "MODIFIED",
+    "DELETED",
+    "START",  # A writer begins, and knows nothing of what happened since the last one.
+    "LIST_START",  # The ADDED records of `kind` up to LIST_END are all of its objects.
+    "LIST_END",
+    "HEARTBEAT",  # Time has reached `observed_at`. Of the watched `kinds`, those in `stale` are behind.
+    "SETTINGS",  # `settings` replaces these fields of the policy.
+    "GAP",  # Records are missing here.
+]
+
+
+class Record(msgspec.Struct, rename="camel", omit_defaults=True, gc=False, kw_only=True):
+    # The writer fills in the first four. `seq` counts from 0 in each epoch, across both source topics.
+    v: int = 0
+    cluster: str = ""
+    epoch: int = 0
+    seq: int = 0
+    observed_at: Timestamp
+    type: RecordType
+    object: KubeObject | None = None
+    late: bool = False  # From a list or a watch that is catching up: it happened before `observed_at`.
+    kind: str = ""
+    kinds: tuple[str, ...] = ()
+    stale: tuple[str, ...] = ()
+    complete: bool = False  # On START: no markers follow, and the log counts as fresh and complete.
+    settings: dict[str, Any] | None = None
+
+
+class BadRecord(Exception):
+    def __init__(self, cause: Literal["malformed", "oversized", "newer_version"], detail: str) -> None:
+        super().__init__(detail)
+        self.cause = cause
+
+
+class _Version(msgspec.Struct):
+    v: int = 0
+
+
+_decode = msgspec.json.Decoder(Record).decode
+encode = msgspec.json.Encoder().encode
+
+
+def decode(value: bytes | None) -> Record:
+    """A record as Kafka holds it."""
+    if not value:
+        raise BadRecord("malformed", "the record has no value")
+    if len(value) > MAX_RECORD_BYTES:
+        raise BadRecord("oversized", f"{len(value)} bytes, and the limit is {MAX_RECORD_BYTES}")
+    try:
+        try:
+            record = _decode(value)
+        except msgspec.ValidationError:
+            _check_version(msgspec.json.decode(value, type=_Version).v)
+            raise
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadRecord("malformed", str(error)) from error
+    if record.v != VERSION:
+        _check_version(record.v)
+        raise BadRecord("malformed", "the record has no format version")
+    if not record.cluster:
+        raise BadRecord("malformed", "the record names no cluster")
+    if record.type in CHANGES and (record.object is None or not record.object.metadata.uid):
+        raise BadRecord("malformed", f"{record.type} without an object that has a UID")
+    return record
+
+
+def _check_version(version: int) -> None:
+    if version > VERSION:
+        raise BadRecord("newer_version", f"format version {version}, and this release reads up to {VERSION}")

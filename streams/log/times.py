@@ -1,0 +1,28 @@
+"""Event time. Folds count in seconds since 1970; the log and all outputs spell it as RFC 3339."""
+
+import math
+from datetime import UTC, datetime
+from typing import Annotated
+
+from msgspec import Meta
+
+Timestamp = Annotated[datetime, Meta(tz=True)]
+
+NEVER = math.inf
+
+
+def timestamp(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def seconds(moment: datetime | None) -> float | None:
+    return None if moment is None else moment.timestamp()
+
+
+def rfc3339(seconds: float) -> str:
+    return timestamp(seconds).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def elapsed(start: float, end: float) -> float:
+    """Rounded to the log's microseconds, so that float noise cannot push a sample over a bucket's edge."""
+    return round(end - start, 6)

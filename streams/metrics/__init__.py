@@ -1,0 +1,1 @@
+"""The sink: node conditions, and the exposition of every measurement."""

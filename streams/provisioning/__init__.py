@@ -1,0 +1,1 @@
+"""Provisioning passes: nominations, launches and unschedulable pods."""

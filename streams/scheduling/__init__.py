@@ -1,0 +1,1 @@
+"""The scheduling simulation: where pods fit, and which new nodes they need."""

@@ -1,0 +1,1 @@
+"""What every stage shares: tables, the cluster as the log shows it, and the stage contract."""

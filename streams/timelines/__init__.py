@@ -1,0 +1,1 @@
+"""Each pod's stamps, and the latencies between them."""

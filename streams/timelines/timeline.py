@@ -1,0 +1,91 @@
+"""One pod's timeline, and its row in `pods.jsonl`."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from streams.log.times import elapsed, rfc3339
+from streams.state.tables import TableSpec
+
+VERSION = 1
+PHASES = ("gated", "decision", "node", "starting", "readiness")
+
+Outcome = Literal["pending", "ready", "succeeded", "failed", "deleted"]
+
+
+class Timeline(Struct, omit_defaults=True, gc=False):
+    uid: str
+    namespace: str
+    name: str
+    workload: str
+    created: float
+    first_seen: float | None = None
+    attempted: float | None = None
+    scheduled: float | None = None
+    bound: float | None = None
+    ready: float | None = None
+    gated: bool = False  # It has been seen behind a scheduling gate.
+    ungated: float | None = None
+    running: float | None = None
+    ended: float | None = None  # When the wait ended without readiness.
+    deleted: float | None = None
+    inferred: bool = False  # A list showed that it was gone; the deletion itself was not seen.
+    outcome: Outcome = "pending"  # How the wait ended.
+    node: str = ""
+    pool: str = ""
+    sampled: bool = True  # False if it started before the log did, or from a stamp that clock skew spoiled.
+    batch: int = 0  # The window of the pass that first tried it.
+    batch_size: int = 0
+    first_target: str = ""  # As in `Attempt`.
+    target: str = ""  # From the latest pass. Empty while that fails the pod.
+    verdict: str = ""  # Why the latest pass failed it.
+    waiting_for: str = ""  # kube-scheduler's message, or why a container has not started.
+
+    def phases(self, now: float) -> dict[str, float]:
+        """Seconds in each of `PHASES`. They add up to the whole wait, which runs to `now` if it has not ended."""
+        end = self.ready or self.ended or max(now, self.created)
+        bound = self.bound or (self.created if self.node else end)
+        ungated = self.ungated or (bound if self.gated else self.created)
+        # A pod that no pass placed was waiting for a decision until it bound.
+        marks = [self.created, ungated, self.scheduled or bound, bound, self.running or end, end]
+        for index in range(1, len(marks)):
+            marks[index] = min(max(marks[index], marks[index - 1]), end)
+        return {phase: elapsed(marks[index], marks[index + 1]) for index, phase in enumerate(PHASES)}
+
+    def as_row(self, cluster: str) -> dict[str, Any]:
+        return {
+            "v": VERSION,
+            "cluster": cluster,
+            "uid": self.uid,
+            "namespace": self.namespace,
+            "name": self.name,
+            "createdAt": rfc3339(self.created),
+            "firstSeenAt": _spelled(self.first_seen),
+            "attemptedAt": _spelled(self.attempted),
+            "scheduledAt": _spelled(self.scheduled),
+            "boundAt": _spelled(self.bound),
+            "readyAt": _spelled(self.ready),
+            "node": self.node or None,
+            "nodePool": self.pool or None,
+            "outcome": self.outcome,
+            "workload": self.workload or None,
+            "ungatedAt": _spelled(self.ungated),
+            "runningAt": _spelled(self.running),
+            "endedAt": _spelled(self.ended),
+            "deletedAt": _spelled(self.deleted),
+            "deletionInferred": self.inferred,
+            "sampled": self.sampled,
+        }
+
+
+def _spelled(stamp: float | None) -> str | None:
+    return None if stamp is None else rfc3339(stamp)
+
+
+TIMELINES = TableSpec("timelines", Timeline)
+"""By UID: every live pod, and the latest `KEPT_AFTER_DELETION` deleted ones."""
+
+WAITING = TableSpec("waiting", Timeline, derived=True)
+"""The timelines whose outcome is still `pending`."""
+
+KEPT_AFTER_DELETION = 2000

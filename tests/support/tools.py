@@ -1,0 +1,1 @@
+"""Programs that tests run: found on PATH or installed into the cache."""
