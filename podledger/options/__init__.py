@@ -20,7 +20,8 @@ def option(*names: str, **details: Any) -> Decorator:
     """A click option that can also be set as PODLEDGER_<NAME>."""
     flag = next(name for name in names if name.startswith("--")).split("/")[0]
     variable = "PODLEDGER_" + flag.removeprefix("--").replace("-", "_").upper()
-    return click.option(*names, **({"envvar": variable, "show_default": True} | details))
+    details.setdefault("show_default", True)
+    return click.option(*names, envvar=variable, **details)
 
 
 def group(name: str, build: Callable[..., Any], **options: Decorator) -> Decorator:
