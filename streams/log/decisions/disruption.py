@@ -4,9 +4,15 @@ from typing import Literal
 
 from streams.log.decisions.base import DecisionBase, Detail, Move
 from streams.log.objects.common import Labels, Taint
+from streams.log.times import Timestamp
+
+Status = Literal["proposed", "started", "completed", "withdrawn"]
+Reason = Literal["empty", "underutilized", "drifted", "expired"]
 
 
 class Replacement(Detail, kw_only=True):
+    """A node to launch first. Moves name it by its `id`, as their `launch`."""
+
     id: str
     node_pool: str
     instance_type: str
@@ -18,18 +24,34 @@ class Replacement(Detail, kw_only=True):
     allocatable: dict[str, str]
 
 
+class Obstacle(Detail, kw_only=True):
+    """`reason` is a key of `streams.disruption.reasons.REASONS`."""
+
+    node: str
+    reason: str
+    detail: str
+
+
 class Disruption(DecisionBase, kw_only=True):
-    status: Literal["proposed", "started", "completed", "withdrawn"]
+    status: Status
     action: Literal["delete", "replace"]
-    reason: Literal["empty", "underutilized", "drifted", "expired"]
+    reason: Reason
     nodes: tuple[str, ...]
     moves: tuple[Move, ...]
     replacements: tuple[Replacement, ...]
     savings: float
     price_estimated: bool
+    detail: str = ""  # Why the nodes go.
+    external: bool = False  # Someone else started it.
+    would_block: bool | None = None  # Only if external.
+    blockers: tuple[Obstacle, ...] = ()  # What it goes against: only if it is external or forced.
+    withdrawal: Obstacle | None = None
 
 
 class Blocked(DecisionBase, kw_only=True):
     node: str
     reason: str
     detail: str
+    since: Timestamp | None = None
+    reasons: tuple[str, ...] = ()  # All that hold for the node now.
+    node_uid: str = ""
