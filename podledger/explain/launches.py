@@ -1,0 +1,123 @@
+"""How a node came up, from the stamps on it and on its NodeClaim. Kubernetes gives these in whole seconds."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from msgspec import Struct
+
+from streams.log.objects.nodes import Node, NodeClaim
+from streams.log.records import Record
+from streams.log.times import elapsed, rfc3339, seconds
+from streams.state.nodes import condition, pool_name
+
+STAMPS = ("claimed", "launched", "registered", "ready", "initialized")
+PHASES = ("launching", "registering", "readying", "initializing")
+
+
+class NodeLaunch(Struct):
+    node: Node | None = None
+    claim: NodeClaim | None = None
+    first_ready: float | None = None  # Only if the node was watched from its birth: later flaps move Ready's stamp.
+
+    @property
+    def name(self) -> str:
+        found = self.node or self.claim
+        return found.metadata.name if found else ""
+
+    @property
+    def pool(self) -> str:
+        return next(filter(None, (pool_name(found.metadata.labels) for found in (self.node, self.claim) if found)), "")
+
+    def stamps(self) -> dict[str, float | None]:
+        initialized = true_since(self.claim, "Initialized")
+        ready = self.first_ready or true_since(self.node, "Ready")
+        if not self.first_ready and ready and initialized and ready > initialized:
+            ready = None
+        return {
+            "claimed": seconds(self.claim.metadata.creation_timestamp) if self.claim else None,
+            "launched": true_since(self.claim, "Launched"),
+            "registered": seconds(self.node.metadata.creation_timestamp) if self.node else None,
+            "ready": ready,
+            "initialized": initialized,
+        }
+
+    @property
+    def done(self) -> bool:
+        if self.claim:
+            return true_since(self.claim, "Initialized") is not None
+        return bool(self.first_ready or true_since(self.node, "Ready"))
+
+    def as_json(self, now: float) -> dict[str, Any]:
+        """A missing stamp gives its time to the phase before it. An unfinished launch runs to `now`."""
+        stamps = self.stamps()
+        known = [(index, stamp) for index, stamp in enumerate(stamps.values()) if stamp is not None]
+        if known and not self.done and known[-1][0] < len(PHASES):
+            known.append((len(PHASES), now))
+        phases = dict.fromkeys(PHASES, 0.0)
+        for (index, start), (_, end) in pairwise(known):
+            phases[PHASES[index]] = max(elapsed(start, end), 0.0)
+        return {
+            "name": self.name,
+            "pool": self.pool,
+            "startedAt": rfc3339(known[0][1]) if known else None,
+            "stamps": {name: None if stamp is None else rfc3339(stamp) for name, stamp in stamps.items()},
+            "phases": phases,
+            "seconds": round(sum(phases.values()), 6),
+            "finished": self.done,
+        }
+
+
+def true_since(found: Node | NodeClaim | None, name: str) -> float | None:
+    status = condition(found.status.conditions, name) if found else None
+    return seconds(status.last_transition_time) if status and status.status == "True" else None
+
+
+class Launches:
+    """Joins nodes to their claims by provider ID, and keeps each pair until both are deleted."""
+
+    def __init__(self) -> None:
+        self._by_uid: dict[str, NodeLaunch] = {}
+        self._by_provider: dict[str, NodeLaunch] = {}
+
+    def of(self, uid: str) -> NodeLaunch | None:
+        return self._by_uid.get(uid)
+
+    def see(self, record: Record) -> NodeLaunch | None:
+        """Returns the launch whose last object this record deletes."""
+        found = record.object
+        if not isinstance(found, Node | NodeClaim):
+            return None
+        uid = found.metadata.uid
+        if record.type == "DELETED" and uid not in self._by_uid:
+            return None
+        provider = found.spec.provider_id if isinstance(found, Node) else found.status.provider_id
+        launch = self._join(found, provider)
+        if isinstance(found, Node):
+            launch.first_ready = launch.first_ready or (None if record.late else true_since(found, "Ready"))
+            launch.node = found
+        else:
+            launch.claim = found
+        if record.type != "DELETED":
+            return None
+        del self._by_uid[uid]
+        if any(other and other.metadata.uid in self._by_uid for other in (launch.node, launch.claim)):
+            return None
+        if self._by_provider.get(provider) is launch:
+            del self._by_provider[provider]
+        return launch
+
+    def _join(self, found: Node | NodeClaim, provider: str) -> NodeLaunch:
+        uid = found.metadata.uid
+        own, shared = self._by_uid.get(uid), self._by_provider.get(provider)
+        launch = own or NodeLaunch()
+        if shared and shared is not own and (shared.node if isinstance(found, Node) else shared.claim) is None:
+            shared.first_ready = shared.first_ready or launch.first_ready
+            launch = shared
+        self._by_uid[uid] = launch
+        if provider:
+            self._by_provider[provider] = launch
+        return launch
+
+    def __iter__(self) -> Iterator[NodeLaunch]:
+        return iter({id(launch): launch for launch in self._by_uid.values()}.values())

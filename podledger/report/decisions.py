@@ -1,0 +1,116 @@
+"""The report's launches, disruptions, blockers and churn, in bounded memory."""
+
+import heapq
+import math
+from collections import Counter
+
+import msgspec
+
+from podledger.explain.blockers import blockers
+from podledger.explain.figures import Json
+from streams.disruption.tables import CHURN, EVICTIONS, STANDING, Churn, Evictions
+from streams.log.decisions import Blocked, Decision, Disruption, Launch, Unschedulable
+from streams.log.times import rfc3339
+from streams.state.tables import Tables
+
+DISRUPTIONS_SHOWN = 30
+MOVES_SHOWN = 50
+CHURN_SHOWN = 20
+WORKLOADS_KEPT = 1000
+WORKLOADS_SHOWN = 15
+
+
+class Decisions:
+    def __init__(self) -> None:
+        self._launches: Counter[str] = Counter()
+        self._disruptions: Counter[tuple[str, str]] = Counter()
+        self._savings: dict[tuple[str, str], float] = {}
+        self._estimated = False
+        self._external = 0
+        self._unschedulable: Counter[str] = Counter()
+        self._blocked: Counter[str] = Counter()
+        self._latest: dict[str, Disruption] = {}
+        self._churn: list[Churn] = []
+        self._churned = 0
+        self._known_churn: set[str] = set()
+        self._evicted: Counter[tuple[str, str]] = Counter()
+        self._known_evictions: dict[str, Evictions] = {}
+        self._at_end: Json = {}
+
+    def add(self, decision: Decision) -> None:
+        if isinstance(decision, Launch):
+            self._launches[decision.status] += 1
+        elif isinstance(decision, Unschedulable):
+            self._unschedulable[decision.reason] += 1
+        elif isinstance(decision, Blocked):
+            self._blocked[decision.reason] += 1
+        elif isinstance(decision, Disruption):
+            key = (decision.reason, decision.status)
+            self._disruptions[key] += 1
+            self._savings[key] = self._savings.get(key, 0.0) + decision.savings
+            self._estimated |= decision.price_estimated
+            self._external += decision.external and decision.status == "started"
+            self._latest.pop(decision.id, None)
+            self._latest[decision.id] = decision
+            if len(self._latest) > DISRUPTIONS_SHOWN:
+                del self._latest[next(iter(self._latest))]
+
+    def look(self, tables: Tables, since: float) -> None:
+        """Churn and evictions are not decisions, and their tables keep a day: this adds what is new in them."""
+        new = [row for key, row in tables[CHURN].items() if key not in self._known_churn and row.launched >= since]
+        self._known_churn = set(tables[CHURN])
+        self._churned += len(new)
+        self._churn = heapq.nlargest(CHURN_SHOWN, self._churn + new, key=lambda row: (row.launched, row.disruption))
+        for key, row in tables[EVICTIONS].items():
+            known = self._known_evictions.get(key)
+            if row is not known and row.last >= since:
+                self._evicted[row.namespace, row.workload] += row.count - (known.count if known else 0)
+        self._known_evictions = dict(tables[EVICTIONS])
+        if len(self._evicted) > WORKLOADS_KEPT:
+            self._evicted = Counter(dict(self._most_evicted(WORKLOADS_KEPT // 2)))
+
+    def finish(self, tables: Tables) -> None:
+        standing = [row.decision for row in tables[STANDING].values() if row.decision.status == "proposed"]
+        savings = round(math.fsum(decision.savings for decision in standing), 6)
+        self._at_end = {"standing": {"count": len(standing), "savings": savings}, "blockers": blockers(tables)}
+
+    def as_json(self) -> Json:
+        return self._at_end | {
+            "launches": dict(sorted(self._launches.items())),
+            "unschedulable": dict(sorted(self._unschedulable.items())),
+            "blocked": dict(sorted(self._blocked.items())),
+            "disruptions": [
+                {"reason": key[0], "status": key[1], "count": count, "savings": round(self._savings[key], 6)}
+                for key, count in sorted(self._disruptions.items())
+            ],
+            "external": self._external,
+            "priceEstimated": self._estimated,
+            "latest": [disruption_json(decision, MOVES_SHOWN) for decision in reversed(self._latest.values())],
+            "churn": {"count": self._churned, "latest": [churn_json(row) for row in self._churn]},
+            "evictions": [
+                {"namespace": namespace, "workload": workload, "count": count}
+                for (namespace, workload), count in self._most_evicted(WORKLOADS_SHOWN)
+            ],
+        }
+
+    def _most_evicted(self, limit: int) -> list[tuple[tuple[str, str], int]]:
+        return heapq.nsmallest(limit, self._evicted.items(), key=lambda item: (-item[1], item[0]))
+
+
+def disruption_json(decision: Disruption, moves: int) -> Json:
+    row: Json = msgspec.json.decode(
+        msgspec.json.encode(msgspec.structs.replace(decision, moves=decision.moves[:moves]))
+    )
+    return row | {"moveCount": len(decision.moves)}
+
+
+def churn_json(row: Churn) -> Json:
+    return {
+        "disruption": row.disruption,
+        "reason": row.reason,
+        "pool": row.pool,
+        "nodes": list(row.nodes),
+        "removedAt": rfc3339(row.removed),
+        "launchedAt": rfc3339(row.launched),
+        "workloads": list(row.workloads),
+    }

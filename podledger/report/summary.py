@@ -1,0 +1,54 @@
+"""The report in a few lines, for the terminal."""
+
+from collections.abc import Iterable
+
+from podledger import terminal
+from podledger.explain.figures import Json
+from podledger.report.digest import Digest
+from podledger.terminal import duration, hourly, text
+
+_RANKS = ("p50", "p90", "p99", "max")
+
+
+def print_summary(digests: Iterable[Digest]) -> None:
+    out = terminal.console()
+    for digest in digests:
+        summary = digest.summary()
+        pods, decisions = summary["pods"], summary["decisions"]
+        out.print(text(f"{digest.cluster}  {summary['from'][:19]}Z to {summary['to'][:19]}Z", "bold"))
+        table = terminal.table("latency", "pods", "unfinished", *_RANKS, right=("pods", "unfinished", *_RANKS))
+        for name in ("decision", "bound", "startup"):
+            found = pods["latencies"][name]
+            ranks = (duration(found[rank]) if found["count"] else "-" for rank in _RANKS)
+            table.add_row(name, f"{found['count']:,}", f"{found['unfinished']:,}", *ranks)
+        out.print(table)
+        facts = terminal.table("", "")
+        for label, words in _facts(pods, decisions):
+            facts.add_row(text(label, "dim"), text(words))
+        out.print(facts)
+        out.print()
+
+
+def _facts(pods: Json, decisions: Json) -> Iterable[tuple[str, str]]:
+    unmeasured = f" ({pods['unmeasured']:,} more not measured)" if pods["unmeasured"] else ""
+    yield "pods", _counted(pods["outcomes"]) + unmeasured
+    if any(pods["phases"].values()):
+        yield "mean wait", ", ".join(f"{name} {duration(mean)}" for name, mean in pods["phases"].items() if mean)
+    yield "launches", _counted(decisions["launches"])
+    statuses: dict[str, int] = {}
+    for row in decisions["disruptions"]:
+        statuses[row["status"]] = statuses.get(row["status"], 0) + row["count"]
+    standing = decisions["standing"]
+    saving = hourly(standing["savings"], decisions["priceEstimated"])
+    yield (
+        "disruptions",
+        _counted(statuses) + (f"; {standing['count']} standing would save {saving}" * bool(standing["count"])),
+    )
+    if decisions["blockers"]:
+        yield "nodes stay", _counted({row["reason"]: row["nodes"] for row in decisions["blockers"]})
+    if decisions["churn"]["count"]:
+        yield "churn", f"{decisions['churn']['count']} removals were soon followed by a launch"
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"

@@ -1,0 +1,50 @@
+"""Output for people. Names and messages come from the cluster, so they are printed as text and never obeyed."""
+
+import re
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+# Control characters, line separators, and the marks that reorder text on screen.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(value: object) -> str:
+    """One line in which each control character is spelled out, as in `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def text(value: object, style: str = "") -> Text:
+    """Safe anywhere in rich, which reads no markup or emoji code in a `Text`."""
+    return Text(printable(value), style)
+
+
+def console(stderr: bool = False) -> Console:
+    """Reads no markup either. Strings from the cluster still need `text` or `printable`."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def table(*headings: str, right: tuple[str, ...] = ()) -> Table:
+    """Plain columns that wrap a long name and never cut it short."""
+    columns = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headings))
+    for heading in headings:
+        columns.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
+    return columns
+
+
+def duration(seconds: float) -> str:
+    if round(seconds, 2) < 10:
+        return f"{round(seconds, 2):g}s"
+    if round(seconds, 1) < 60:
+        return f"{round(seconds, 1):g}s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d{hours:02}h"
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s"
+
+
+def hourly(price: float, estimated: bool = False) -> str:
+    return f"{'-' if price < 0 else ''}${abs(price):,.3f}/h{' (estimated)' if estimated else ''}"
