@@ -2,12 +2,13 @@
 
 import functools
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+
+from streams.log.records import CLUSTER_NAME
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -41,7 +42,7 @@ def group(name: str, build: Callable[..., Any], **options: Decorator) -> Decorat
 
 
 def _check_cluster(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
-    if name is not None and not re.fullmatch(r"[\w.:/@-]{1,200}", name, re.ASCII):
+    if name is not None and not CLUSTER_NAME.fullmatch(name):
         raise click.BadParameter("use up to 200 letters, digits and the characters . : / @ _ -")
     return name
 

@@ -1,14 +1,17 @@
 """One entry of a cluster's log. Kafka and recordings hold the same JSON."""
 
+import re
 from typing import Any, Literal
 
 import msgspec
 
 from streams.log.objects import KubeObject
+from streams.log.policy import Policy
 from streams.log.times import Timestamp
 
 VERSION = 1
-MAX_RECORD_BYTES = 1_000_000
+MAX_RECORD_BYTES = 4_000_000
+CLUSTER_NAME = re.compile(r"[\w.:/@-]{1,200}", re.ASCII)
 CHANGES = frozenset({"ADDED", "MODIFIED", "DELETED"})
 
 RecordType = Literal[
@@ -20,6 +23,7 @@ RecordType = Literal[
     "LIST_END",
     "HEARTBEAT",  # Time has reached `observed_at`. Of the watched `kinds`, those in `stale` are behind.
     "SETTINGS",  # `settings` replaces these fields of the policy.
+    "END",  # A writer has stopped cleanly.
     "GAP",  # Records are missing here.
 ]
 
@@ -72,8 +76,13 @@ def decode(value: bytes | None) -> Record:
     if record.v != VERSION:
         _check_version(record.v)
         raise BadRecord("malformed", "the record has no format version")
-    if not record.cluster:
-        raise BadRecord("malformed", "the record names no cluster")
+    if record.epoch <= 0:
+        raise BadRecord("malformed", "the record has no epoch; write recordings with `podledger publish`")
+    if record.settings is not None:
+        try:
+            Policy().with_settings(record.settings)
+        except msgspec.ValidationError as error:
+            raise BadRecord("malformed", f"invalid settings: {error}") from error
     if record.type in CHANGES and (record.object is None or not record.object.metadata.uid):
         raise BadRecord("malformed", f"{record.type} without an object that has a UID")
     return record

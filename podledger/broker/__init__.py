@@ -1,0 +1,1 @@
+"""A real single-node Apache Kafka on loopback, for people who have none at hand."""

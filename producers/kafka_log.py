@@ -1,0 +1,178 @@
+"""Writes one cluster's log to Kafka.
+
+No transactions: an open one from a crashed watcher would hold up every cluster in its partition. Readers find a
+lost record by the hole in `seq`, and ignore a replaced writer by its epoch.
+"""
+
+import asyncio
+import logging
+import time
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
+from msgspec.structs import replace
+
+from producers.writer import Interrupted
+from streams.errors import UserError
+from streams.kafka import registry, sending
+from streams.kafka.connection import Connection, Unreachable
+from streams.kafka.registry import Claim, Lease, open_registry
+from streams.kafka.topics import SOURCES, ensure_topics
+from streams.log import records
+from streams.log.objects.pods import Pod
+from streams.log.records import Record
+from streams.log.times import timestamp
+
+log = logging.getLogger(__name__)
+
+LEASE_AHEAD = 1.0
+TAKEOVER_AFTER = 10.0
+DELIVERY_LIMIT = 60.0
+# These tell a reader that one topic has reached a point, so that it need not wait for it.
+_TO_BOTH_TOPICS = frozenset({"START", "HEARTBEAT", "END"})
+
+
+@asynccontextmanager
+async def kafka_log(connection: Connection, cluster: str, live: bool = True) -> AsyncIterator["KafkaLog"]:
+    """`live` is for a watcher, whose records have the present time. Otherwise they come from a recording."""
+    writer = KafkaLog(connection, cluster, live, await ensure_topics(connection))
+    try:
+        yield writer
+    finally:
+        await writer.close()
+
+
+class KafkaLog:
+    def __init__(self, connection: Connection, cluster: str, live: bool, partitions: int) -> None:
+        self._connection = connection
+        self._cluster = cluster
+        self._live = live
+        self._partitions = partitions
+        self._id = uuid.uuid4().hex
+        self._clients = AsyncExitStack()
+        self._lease: Lease | None = None
+        self._has_written = False
+        self._seq = 0
+        self._reached = 0.0
+        self._stamp = 0
+
+    async def begin(self) -> float:
+        self._lease = None
+        while self._lease is None:
+            try:
+                await self._connect()
+                if self._has_written:
+                    await self._stand_by()
+                async with asyncio.timeout(DELIVERY_LIMIT):
+                    self._lease = await self._take_over()
+            except TopicAuthorizationFailedError as error:
+                raise UserError(f"Kafka denies access to {error.args[0]}. Grant Read and Write on it.") from None
+            except (KafkaError, TimeoutError, Unreachable) as error:
+                log.warning("Waiting for Kafka at %s (%s)", self._connection.broker, type(error).__name__)
+                await asyncio.sleep(2)
+        self._has_written, self._seq, self._reached = True, 0, self._lease.until
+        return self._reached
+
+    async def write(self, batch: Sequence[Record]) -> None:
+        if not batch:
+            return
+        assert self._lease is not None, "begin() comes first"
+        reached = max(self._reached, batch[-1].observed_at.timestamp())
+        try:
+            async with asyncio.timeout(DELIVERY_LIMIT):
+                # A watcher promises its times before it uses them, so that a successor's only rise. A recording
+                # notes them once they are delivered, so that publishing it again goes on from there.
+                if self._live and reached > self._lease.until:
+                    await self._renew(reached + LEASE_AHEAD)
+                await self._send(batch)
+                if not self._live:
+                    await self._renew(reached)
+        except BaseException as error:
+            self._lease = None
+            if isinstance(error, KafkaError | TimeoutError):
+                raise Interrupted(f"Kafka did not take the records ({type(error).__name__})") from error
+            raise
+        self._reached = reached
+
+    async def close(self) -> None:
+        with suppress(KafkaError, TimeoutError):
+            if self._lease is not None:
+                async with asyncio.timeout(3):
+                    if self._seq:
+                        await self._send([Record(observed_at=timestamp(self._reached), type="END")])
+                    await self._announce(replace(self._lease, until=self._reached, renewed=time.time(), live=False))
+        await self._clients.aclose()
+
+    async def _connect(self) -> None:
+        await self._clients.aclose()
+        await self._connection.check()
+        self._producer = self._connection.producer()
+        self._clients.push_async_callback(sending.close, self._producer)
+        async with asyncio.timeout(DELIVERY_LIMIT):
+            await self._producer.start()
+            self._registry = await self._clients.enter_async_context(open_registry(self._connection))
+
+    async def _stand_by(self) -> None:
+        """Judged by this process's own clock, since the other watcher's may be wrong."""
+        seen, since = None, 0.0
+        while (lease := self._registry.leases.get(self._cluster)) and lease.live and lease.writer != self._id:
+            if seen is None:
+                log.warning("Another watcher writes the log of %s. Standing by until it stops.", self._cluster)
+            if lease != seen:
+                seen, since = lease, time.monotonic()
+            elif time.monotonic() > since + TAKEOVER_AFTER:
+                return
+            await asyncio.sleep(0.5)
+            await self._registry.refresh()
+
+    async def _take_over(self) -> Lease | None:
+        name = self._cluster
+        if name not in self._registry.partitions:
+            await self._announce(Claim(registry.VERSION, name, self._id, self._partitions))
+        number = self._registry.partitions[name]
+        self._targets = [TopicPartition(self._connection.topic(source), number) for source in SOURCES]
+        last = self._registry.leases.get(name)
+        if last and last.live and not self._live and time.time() < last.renewed + TAKEOVER_AFTER:
+            raise UserError(f"A watcher writes the log of {name}. Publish under another --cluster name.")
+        # From the wall clock, so that epochs still rise if the writers topic is ever made anew.
+        epoch = max(sending.wall_ms(), last.epoch + 1 if last else 0)
+        lease = Lease(registry.VERSION, name, self._id, epoch, last.until if last else 0.0, time.time(), self._live)
+        await self._announce(lease)
+        return lease if self._registry.leases[name] == lease else None
+
+    async def _renew(self, until: float) -> None:
+        assert self._lease is not None
+        self._lease = replace(self._lease, until=until, renewed=time.time())
+        await self._announce(self._lease)
+        if self._registry.leases[self._cluster] != self._lease:
+            raise Interrupted(f"another writer has taken over the log of {self._cluster}")
+
+    async def _announce(self, entry: Claim | Lease) -> None:
+        topic = self._registry.location.topic
+        written = await self._producer.send_and_wait(topic, records.encode(entry), entry.key, partition=0)
+        await self._registry.refresh(until=written.offset + 1)
+
+    async def _send(self, batch: Sequence[Record]) -> None:
+        assert self._lease is not None
+        name, epoch, key = self._cluster, self._lease.epoch, self._cluster.encode()
+        pods: list[sending.Message] = []
+        nodes: list[sending.Message] = []
+        for record in batch:
+            record.v, record.cluster, record.epoch, record.seq = records.VERSION, name, epoch, self._seq
+            self._seq += 1
+            value, found = records.encode(record), record.object
+            if len(value) > records.MAX_RECORD_BYTES:
+                # The hole in `seq` tells readers that something is missing.
+                log.error("Leaving out a record of %d bytes: the limit is %d", len(value), records.MAX_RECORD_BYTES)
+            elif found is not None:
+                (pods if type(found) is Pod else nodes).append((f"{name}/{found.metadata.uid}".encode(), value))
+            else:
+                nodes.append((key, value))
+                if record.type in _TO_BOTH_TOPICS:
+                    pods.append((key, value))
+        # Kafka's retention goes by this stamp, so it is the time of writing even for an old recording.
+        self._stamp = max(self._stamp, sending.wall_ms())
+        await sending.deliver(self._producer, dict(zip(self._targets, (pods, nodes), strict=True)), self._stamp)

@@ -1,0 +1,120 @@
+"""Reads a deployment's topics beside its workers: it joins no group and writes nothing."""
+
+import logging
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+
+import msgspec
+from aiokafka import TopicPartition
+
+from streams.errors import UserError
+from streams.kafka import changelog
+from streams.kafka.connection import Connection
+from streams.kafka.registry import open_registry
+from streams.kafka.scanning import reading, scan
+from streams.kafka.topics import SOURCES, require_topics
+from streams.ledger import Ledger
+from streams.log import records
+from streams.log.records import BadRecord, Record
+from streams.log.sequencer import NODES, PODS, Sequencer, SettingsChange
+from streams.state.tables import Tables
+
+log = logging.getLogger(__name__)
+
+SETTINGS_VERSION = 1
+
+
+async def clusters(connection: Connection) -> dict[str, int]:
+    """Each cluster in the log, and its partition."""
+    await require_topics(connection)
+    async with open_registry(connection) as registry:
+        return registry.partitions
+
+
+async def partition_of(connection: Connection, cluster: str) -> int:
+    await require_topics(connection)
+    async with open_registry(connection) as registry:
+        return registry.partition(cluster)
+
+
+async def read_topic(
+    connection: Connection, name: str, cluster: str | None = None, follow: bool = False, from_end: bool = False
+) -> AsyncIterator[list[bytes]]:
+    """Batches of the committed values of an output topic, such as `decisions`, in order for each cluster.
+
+    With `from_end`, the first batch is empty, and says that everything written from then on will follow.
+    """
+    partitions = [TopicPartition(connection.topic(name), n) for n in range(await require_topics(connection))]
+    key = cluster and cluster.encode()
+    async with reading(connection, partitions, fetch_max_wait_ms=500 if follow else 100) as consumer:
+        if from_end:
+            for partition, end in (await consumer.end_offsets(partitions)).items():
+                consumer.seek(partition, end)
+            yield []
+        async for _, batch in scan(consumer):
+            yield [record.value for record in batch if not key or record.key == key]
+        while follow:
+            for batch in (await consumer.getmany(timeout_ms=1000)).values():
+                yield [record.value for record in batch if not key or record.key == key]
+
+
+async def read_settings(connection: Connection, partition: int) -> dict[str, list[SettingsChange]]:
+    changes = defaultdict(list)
+    async with reading(connection, [TopicPartition(connection.topic("settings"), partition)]) as consumer:
+        async for _, batch in scan(consumer):
+            for record in batch:
+                change = msgspec.json.decode(record.value, type=SettingsChange)
+                if change.v > SETTINGS_VERSION:
+                    raise UserError(f"{record.topic} was written by a newer podledger. Upgrade this one.")
+                changes[change.cluster].append(change)
+    return changes
+
+
+async def read_tables(connection: Connection, cluster: str) -> Tables:
+    """As the workers last committed them. Empty if no worker has run."""
+    rows = await changelog.read_rows(connection, await partition_of(connection, cluster), cluster)
+    tables = changelog.decode_rows(rows).get(cluster, Tables(cluster))
+    Ledger(tables).take()  # Fills the derived tables.
+    return tables
+
+
+async def read_log(
+    connection: Connection,
+    cluster: str,
+    start: tuple[int, int] | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> AsyncIterator[list[Record]]:
+    """The cluster's records in order, as a worker applies them, up to where the topics end now.
+
+    `start` holds offsets in the pods and nodes topics. `progress` is told how many offsets of how many are read.
+    """
+    number = await partition_of(connection, cluster)
+    inputs = [TopicPartition(connection.topic(source), number) for source in SOURCES]
+    key = cluster.encode()
+    async with reading(connection, inputs) as consumer:
+        ends, firsts = await consumer.end_offsets(inputs), await consumer.beginning_offsets(inputs)
+        sequencer = Sequencer(changes=(await read_settings(connection, number)).get(cluster, ()))
+        for partition, offset in zip(inputs, start or (0, 0), strict=True):
+            firsts[partition] = max(firsts[partition], offset)
+            consumer.seek(partition, firsts[partition])
+        total, done = sum(ends.values()) - sum(firsts.values()), 0
+        scans = {source: scan(consumer, {inputs[source]: ends[inputs[source]]}) for source in (PODS, NODES)}
+        while scans:
+            # The topic that is behind, so that little waits in the sequencer.
+            source = min(scans, key=lambda source: len(sequencer.held[source]))
+            fetched = await anext(scans[source], None)
+            if fetched is None:
+                del scans[source]
+                continue
+            for entry in fetched[1]:
+                if entry.key is None or entry.key.startswith(key):
+                    try:
+                        record = records.decode(entry.value)
+                    except BadRecord as error:
+                        log.warning("Skipping offset %d of %s: %s", entry.offset, entry.topic, error)
+                        continue
+                    if record.cluster == cluster:
+                        sequencer.push(source, record)
+            done += len(fetched[1])
+            progress(done, total)
+            yield list(sequencer.release())

@@ -1,0 +1,90 @@
+"""The `writers` topic: which partition each cluster has, and who writes its log.
+
+Clusters get partitions in turn, in the order of their first claims. Hashing their names would put several of
+eight clusters on one worker and leave others idle.
+"""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from streams.errors import UserError
+from streams.kafka.connection import Connection
+from streams.kafka.scanning import reading, scan
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+
+
+class Entry(msgspec.Struct, tag_field="type", tag=str.lower, frozen=True):
+    v: int
+    cluster: str
+    writer: str
+
+
+class Claim(Entry, frozen=True):
+    partitions: int  # At the time, so that adding partitions moves no cluster.
+
+    @property
+    def key(self) -> bytes:
+        return f"claim|{self.cluster}|{self.writer}".encode()  # Unique, so that compaction keeps the first.
+
+
+class Lease(Entry, frozen=True):
+    epoch: int
+    until: float  # No record of this writer has a later time.
+    renewed: float  # By the writer's wall clock.
+    live: bool  # A watcher that has not stopped cleanly.
+
+    @property
+    def key(self) -> bytes:
+        return f"lease|{self.cluster}".encode()
+
+
+_decode = msgspec.json.Decoder(Claim | Lease).decode
+
+
+class Registry:
+    def __init__(self, consumer: AIOKafkaConsumer, partition: TopicPartition) -> None:
+        self._consumer = consumer
+        self.location = partition
+        self.partitions: dict[str, int] = {}
+        self.leases: dict[str, Lease] = {}
+
+    async def refresh(self, until: int | None = None) -> None:
+        async for _, records in scan(self._consumer, {self.location: until} if until else None):
+            for record in records:
+                try:
+                    self._add(_decode(record.value or b""))
+                except msgspec.DecodeError as error:
+                    log.warning("Ignoring offset %d of %s: %s", record.offset, record.topic, error)
+
+    def partition(self, cluster: str) -> int:
+        if cluster not in self.partitions:
+            known = ", ".join(sorted(self.partitions)) or "none yet"
+            raise UserError(f"The log has no cluster {cluster}. Choose one with --cluster: {known}.")
+        return self.partitions[cluster]
+
+    def _add(self, entry: Claim | Lease) -> None:
+        if entry.v > VERSION:
+            raise UserError(f"{self.location.topic} was written by a newer podledger. Upgrade this one.")
+        if isinstance(entry, Claim):
+            self.partitions.setdefault(entry.cluster, len(self.partitions) % entry.partitions)
+            return
+        # Of two writers that chose the same epoch, the first to say so has it.
+        held = self.leases.get(entry.cluster)
+        if held is None or entry.epoch > held.epoch or (entry.epoch, entry.writer) == (held.epoch, held.writer):
+            self.leases[entry.cluster] = entry
+
+
+@asynccontextmanager
+async def open_registry(connection: Connection) -> AsyncIterator[Registry]:
+    partition = TopicPartition(connection.topic("writers"), 0)
+    async with reading(connection, [partition], fetch_max_wait_ms=100) as consumer:
+        registry = Registry(consumer, partition)
+        await registry.refresh()
+        yield registry

@@ -1,0 +1,71 @@
+"""Reads partitions outside any consumer group."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import KafkaError, KafkaTimeoutError
+
+from streams.kafka.connection import Connection
+
+# Longer than a broker takes to restart, or a partition to get a new leader.
+PATIENCE = 60
+
+_stock_contains_abort_marker = PartitionRecords._contains_abort_marker
+
+
+def _contains_abort_marker(records: PartitionRecords, batch: Any) -> bool:
+    """Compaction can leave a transaction marker's batch empty. Kafka's client skips it; aiokafka fails for good."""
+    try:
+        return bool(_stock_contains_abort_marker(records, batch))
+    except KafkaError:
+        return False
+
+
+PartitionRecords._contains_abort_marker = _contains_abort_marker
+
+
+@asynccontextmanager
+async def reading(
+    connection: Connection, partitions: Iterable[TopicPartition], **options: Any
+) -> AsyncIterator[AIOKafkaConsumer]:
+    """A consumer at the beginning of these partitions."""
+    consumer = connection.consumer(**options)
+    try:
+        await consumer.start()
+        await consumer.topics()
+        consumer.assign(list(partitions))
+        yield consumer
+    finally:
+        await stop(consumer)
+
+
+async def stop(consumer: AIOKafkaConsumer) -> None:
+    """aiokafka lets the cancellation of its own retries escape from `stop`, and then leaves its sockets open."""
+    await asyncio.wait([asyncio.ensure_future(consumer.stop())], timeout=3)
+    await consumer._client.close()
+
+
+async def scan(
+    consumer: AIOKafkaConsumer, ends: Mapping[TopicPartition, int] | None = None
+) -> AsyncIterator[tuple[TopicPartition, list[ConsumerRecord]]]:
+    """From the consumer's position to `ends`, or to where the partitions end now.
+
+    It goes by position and not by the last record's offset, which compaction or a transaction marker may hide.
+    """
+    remaining = dict(ends or await consumer.end_offsets(list(consumer.assignment())))
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + PATIENCE
+    while True:
+        async with asyncio.timeout(PATIENCE):
+            remaining = {key: end for key, end in remaining.items() if await consumer.position(key) < end}
+        if not remaining:
+            return
+        for partition, records in (await consumer.getmany(*remaining, timeout_ms=100)).items():
+            yield partition, [record for record in records if record.offset < remaining[partition]]
+            deadline = loop.time() + PATIENCE
+        if loop.time() > deadline:
+            raise KafkaTimeoutError(f"nothing came from {', '.join(partition.topic for partition in remaining)}")

@@ -1,0 +1,66 @@
+"""Merges a cluster's two source topics back into the one order that its writer gave them.
+
+The result depends only on what each topic holds, never on which of them is read first:
+
+- A record is released at once if it directly follows the last one. Otherwise it waits until both topics have
+  reached it, which a heartbeat brings about within a second, and a GAP then stands for what is missing.
+- A record that does not advance its topic is dropped. That removes duplicates, and whatever a replaced writer
+  still sends after its successor's START.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from streams.log.policy import Settings
+from streams.log.records import Record
+
+PODS, NODES = 0, 1
+
+Order = tuple[int, int]
+"""A record's epoch and seq."""
+
+BEGINNING: Order = (0, 0)
+
+
+class SettingsChange(Struct, frozen=True):
+    """Settings that a worker was given, and the record after which it began to use them."""
+
+    v: int
+    cluster: str
+    after: Order
+    settings: Settings
+
+
+class Sequencer:
+    def __init__(self, last: Order = BEGINNING, changes: Iterable[SettingsChange] = ()) -> None:
+        self.last = last
+        self.changes = deque(change for change in changes if change.after > last)
+        self.held: tuple[deque[tuple[Order, int, Record]], ...] = (deque(), deque())
+        self._reached = [last, last]
+
+    def push(self, source: int, record: Record, offset: int = 0) -> None:
+        order = (record.epoch, record.seq)
+        if order > self._reached[source]:
+            self._reached[source] = order
+            self.held[source].append((order, offset, record))
+
+    def release(self) -> Iterator[Record]:
+        pods, nodes = self.held
+        while pods or nodes:
+            queue = pods if pods and (not nodes or pods[0][0] <= nodes[0][0]) else nodes
+            order, _, record = queue[0]
+            last = self.last
+            follows = order == (last[0], last[1] + 1)
+            if not follows and order > last and order > min(self._reached):
+                return
+            queue.popleft()
+            if order <= last:
+                continue  # The second copy of a marker that went to both topics.
+            if not follows and record.type != "START":
+                yield Record(observed_at=record.observed_at, type="GAP")
+            self.last = order
+            yield record
+            while self.changes and self.changes[0].after <= order:
+                yield Record(observed_at=record.observed_at, type="SETTINGS", settings=self.changes.popleft().settings)
