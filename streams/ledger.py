@@ -106,6 +106,7 @@ class Ledger:
         for stage in self._stages:
             stage.flush()
         context.measurements.flush()
+        self._tracker.history.flush()
         if cluster.began:
             self.tables[CLOCK].put(ONLY, Clock(cluster.began, cluster.now))
         output = Output(context.triggers[:], context.decisions[:], self._tracker.finished[:])

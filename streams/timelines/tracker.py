@@ -17,6 +17,7 @@ from streams.state.nodes import pool_name
 from streams.state.pods import PodState
 from streams.state.stage import Attempt, Context
 from streams.timelines import metrics
+from streams.timelines.history import History
 from streams.timelines.timeline import KEPT_AFTER_DELETION, TIMELINES, WAITING, Outcome, Timeline
 
 # Kubernetes truncates its stamps to whole seconds. A stamp that is further back comes from a wrong clock.
@@ -32,6 +33,7 @@ class Tracker:
         self._timelines = self._cluster.tables[TIMELINES]
         self._waiting = self._cluster.tables[WAITING]
         self._deleted = sorted((t.deleted, t.uid) for t in self._timelines.values() if t.deleted is not None)
+        self.history = History(self._cluster.tables)
         self.finished: list[Timeline] = []  # Of pods that were deleted.
         for timeline in self._timelines.values():
             if timeline.outcome == "pending":
@@ -144,6 +146,7 @@ class Tracker:
             timeline.ended = self._cluster.now
         if timeline.sampled:
             self._measurements.count(metrics.OUTCOMES, outcome)
+            self.history.add(timeline, self._cluster.now)
 
     def _stamp(self, timeline: Timeline, name: str, moment: datetime | None, late: bool) -> float | None:
         now = self._cluster.now
