@@ -136,6 +136,8 @@ class Ledger:
                 stage.policy_changed()
         elif marker.type == "LIST_START":
             self._lists.take(marker.kind)
+        elif marker.type == "UNREADABLE" and marker.kind in coverage.listing:
+            self._lists.add(marker.kind, marker.uid)
         elif marker.type == "LIST_END" and marker.kind in coverage.listing and marker.kind in KINDS:
             self._retire(KINDS[marker.kind], self._lists.take(marker.kind))
         self._cover(coverage.after(marker))

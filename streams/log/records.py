@@ -21,6 +21,7 @@ RecordType = Literal[
     "START",  # A writer begins, and knows nothing of what happened since the last one.
     "LIST_START",  # The ADDED records of `kind` up to LIST_END are all of its objects.
     "LIST_END",
+    "UNREADABLE",  # The object `uid` of `kind` exists, but its state cannot be put in the log.
     "HEARTBEAT",  # Time has reached `observed_at`. Of the watched `kinds`, those in `stale` are behind.
     "SETTINGS",  # `settings` replaces these fields of the policy.
     "END",  # A writer has stopped cleanly.
@@ -39,6 +40,7 @@ class Record(msgspec.Struct, rename="camel", omit_defaults=True, gc=False, kw_on
     object: KubeObject | None = None
     late: bool = False  # From a list or a watch that is catching up: it happened before `observed_at`.
     kind: str = ""
+    uid: str = ""
     kinds: tuple[str, ...] = ()
     stale: tuple[str, ...] = ()
     complete: bool = False  # On START: no markers follow, and the log counts as fresh and complete.
