@@ -46,6 +46,7 @@ BLOCKED_COST = Metric(
     "The price of the nodes that stay, under each of their reasons.",
     ("nodepool", "reason", "estimated"),
 )
+LONGEST = Metric("podledger_blocked_longest_seconds", "gauge", "The longest that a reason has held.", BLOCKED.labels)
 ALLOWED = Metric(
     "podledger_budget_allowed_nodes",
     "gauge",
@@ -78,6 +79,9 @@ def gauges(tables: Tables, now: float) -> Iterator[Gauge]:
         for reason in {cause.reason for cause in stay.causes}:
             counts[BLOCKED, (stay.pool, reason)] += 1
             prices[BLOCKED_COST, (stay.pool, reason, flag(stay.price_estimated))].append(stay.price)
+        for cause in stay.causes:
+            key = (LONGEST, (stay.pool, cause.reason))
+            counts[key] = max(counts[key], int(now - cause.since))
     for use in tables[BUDGETS].values():
         if use.allowed is not None:
             counts[ALLOWED, (use.pool, use.reason)] = use.allowed
