@@ -1,0 +1,16 @@
+"""The Grafana dashboard's queries, as Grafana would send them."""
+
+import json
+
+from tests.support.processes import ROOT
+
+DASHBOARD = ROOT / "compose/grafana/dashboards/podledger.json"
+
+
+def panels():
+    return [panel for panel in json.loads(DASHBOARD.read_text())["panels"] if panel["type"] != "row"]
+
+
+def queries(cluster, rate_interval="1m"):
+    expressions = (target["expr"] for panel in panels() for target in panel["targets"])
+    return [one.replace("$cluster", cluster).replace("$__rate_interval", rate_interval) for one in expressions]
