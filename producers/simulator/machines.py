@@ -18,6 +18,7 @@ from streams.log.objects.nodes import (
 from streams.log.records import RecordType
 from streams.state.nodes import INITIALIZED, NODEPOOL
 
+PROVIDER = "simulator://"
 NODE_CLASS = NodeClassRef("simulator.podledger.io", "SimulatedNodeClass", "default")
 
 _DISRUPTED = Taint("karpenter.sh/disrupted", effect="NoSchedule")
@@ -123,7 +124,7 @@ class Machine:
         owner = Owner("karpenter.sh/v1", "NodeClaim", self.claim_name, self.claim_uid)
         return Node(
             Metadata(self.name, "", self.uid, self.version, self.registered, self.deleting, labels, None, (owner,)),
-            NodeSpec(f"simulator://{self.name}", self.taints),
+            NodeSpec(PROVIDER + self.name, self.taints),
             NodeStatus(self.capacity, self.allocatable, tuple(self.conditions.values())),
         )
 
@@ -134,7 +135,7 @@ class Machine:
             ),
             NodeClaimSpec(taints=self.pool_taints, node_class_ref=NODE_CLASS, expire_after="720h"),
             NodeClaimStatus(
-                f"simulator://{self.name}",
+                PROVIDER + self.name,
                 self.name if self.registered else "",
                 self.capacity,
                 self.allocatable,

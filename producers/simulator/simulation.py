@@ -50,7 +50,7 @@ class Simulation:
             world.after((0, NODE_STATUS_EVERY), self._report_status, machine)
         if scenario.flap_every:
             world.after(scenario.flap_every / 2, self._flap, scenario.flap_every)
-        self.restart_watcher()
+        self.restart_watcher(0)
         world.after(HEARTBEAT_EVERY, self._heartbeat)
         world.after(RELIST_EVERY, self._relist)
 
@@ -68,9 +68,9 @@ class Simulation:
         for decision in sorted(decisions, key=lambda decision: not isinstance(decision, Launch)):
             self._karpenter.act(decision)
 
-    def restart_watcher(self) -> None:
-        """The next records begin an epoch: START, the settings, and a list of every kind."""
-        self.world.run(self.world.now)
+    def restart_watcher(self, elapsed: float) -> None:
+        """Nobody watches until then. The next records begin an epoch: START, the settings, and every list."""
+        self.until(elapsed)
         self.world.emit("START", kinds=KINDS)
         self._list()
         self.world.emit("HEARTBEAT", kinds=KINDS)
