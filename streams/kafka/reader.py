@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 
 import msgspec
 from aiokafka import TopicPartition
@@ -39,7 +39,7 @@ async def partition_of(connection: Connection, cluster: str) -> int:
 
 async def read_topic(
     connection: Connection, name: str, cluster: str | None = None, follow: bool = False, from_end: bool = False
-) -> AsyncIterator[list[bytes]]:
+) -> AsyncGenerator[list[bytes], None]:
     """Batches of the committed values of an output topic, such as `decisions`, in order for each cluster.
 
     With `from_end`, the first batch is empty, and says that everything written from then on will follow.

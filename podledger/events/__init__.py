@@ -1,0 +1,1 @@
+"""Decisions as Kubernetes Events, so that they show in `kubectl describe`."""
