@@ -1,0 +1,124 @@
+"""Finds the API server and a way to log in to it: in a kubeconfig context, or else in the pod's ServiceAccount."""
+
+import base64
+import math
+import os
+import ssl
+import time
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import yaml
+from kubernetes.client import Configuration
+from kubernetes.client.rest import should_bypass_proxies
+from kubernetes.config import ConfigException, incluster_config
+from kubernetes.config.exec_provider import ExecProvider
+from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
+from streams.errors import UserError
+
+# Files are read again this often, since the kubelet and login tools replace the tokens in them.
+REREAD_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Credentials:
+    server: str
+    context: str | None  # None in a pod.
+    tls: ssl.SSLContext
+    server_name: str | None
+    proxy: str | None = field(repr=False)
+    headers: list[tuple[str, str]] = field(repr=False)
+    expires: float
+
+
+def load_credentials(kubeconfig: Path | None, context: str | None) -> Credentials:
+    """Blocks while an exec plugin runs. Like kubectl, it turns to the ServiceAccount only if no kubeconfig exists."""
+    paths = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
+    found = [path for path in paths.split(os.pathsep) if os.path.isfile(os.path.expanduser(path))]
+    if not found and (context or incluster_config.SERVICE_HOST_ENV_NAME not in os.environ):
+        raise UserError(f"There is no kubeconfig at {paths}. Give --kubeconfig, or set KUBECONFIG.")
+    source = f"the kubeconfig {os.pathsep.join(found)}" if found else "the pod's ServiceAccount"
+    try:
+        return _from_kubeconfig(found, context) if found else _from_service_account()
+    except (ConfigException, OSError) as error:
+        cause = str(error).removeprefix("Invalid kube-config file. ").rstrip(".")
+        # The client's messages name an entry by quoting all of it, credentials included.
+        cause = cause.partition("{")[0]
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+        cause = "it is not a valid kubeconfig"  # The error itself may quote a line with a token.
+    advice = "Check it with `kubectl cluster-info`" if found else "Set automountServiceAccountToken: true"
+    raise UserError(f"Cannot use {source}: {cause}. {advice}.")
+
+
+def _from_service_account() -> Credentials:
+    configuration = Configuration()
+    incluster_config.load_incluster_config(configuration, try_refresh_token=False)
+    return _credentials(configuration, None, [], time.time() + REREAD_SECONDS)
+
+
+def _from_kubeconfig(paths: list[str], context: str | None) -> Credentials:
+    merged = KubeConfigMerger(os.pathsep.join(paths))
+    # Of several files, kubectl obeys the first that sets a context. The client would obey the last.
+    current = (config.get("current-context") for config in merged.config_files.values())
+    context = context or next(filter(None, current), None)
+    known = [entry["name"] for entry in merged.config.value["contexts"]]
+    if context not in known:
+        problem = f"has no context {context}" if context else "has no current context"
+        raise UserError(f"The kubeconfig {problem}. Give --context with one of: {', '.join(known) or '(none)'}.")
+    chosen = merged.config["contexts"].get_with_name(context)["context"]
+    entry = merged.config["users"].get_with_name(chosen.safe_get("user"), safe=True)
+    user = (entry and entry.safe_get("user")) or {}
+
+    expires = time.time() + REREAD_SECONDS
+    # A refreshed OIDC token is saved, since its provider accepts each refresh token once. A plugin's never is.
+    persist = None if user.get("exec") else merged.save_changes
+    if user.get("exec"):
+        cluster = merged.config["clusters"].get_with_name(chosen["cluster"])["cluster"]
+        expires = _run_plugin(entry["user"], cluster)
+    configuration = Configuration()
+    KubeConfigLoader(merged.config, context, config_base_path=None, config_persister=persist).load_and_set(
+        configuration
+    )
+    impersonation = [("Impersonate-User", user["as"])] if user.get("as") else []
+    impersonation += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
+    return _credentials(configuration, context, impersonation, expires)
+
+
+def _run_plugin(user: Any, cluster: Any) -> float:
+    """Puts an exec plugin's answer in the plugin's place, and returns when to ask again.
+
+    The client's loader can run plugins too, but it logs a failure and goes on without credentials.
+    """
+    command = user["exec"]["command"]
+    try:
+        answer = ExecProvider(user["exec"], os.path.dirname(os.path.abspath(user.path)), cluster).run()
+    except (ConfigException, OSError) as error:
+        cause = " ".join(str(error).removeprefix("exec: ").split()).rstrip(".")
+        raise UserError(f"The kubeconfig's login plugin {command} failed ({cause}). Install it, or log in.") from None
+    del user.value["exec"]
+    if answer.get("token"):
+        user.value["token"] = answer["token"]
+    for given, key in (("clientCertificateData", "client-certificate-data"), ("clientKeyData", "client-key-data")):
+        if answer.get(given):
+            user.value[key] = base64.b64encode(answer[given].encode()).decode()
+    if not answer.get("expirationTimestamp"):
+        return math.inf  # Good until the server refuses it.
+    expiry = datetime.fromisoformat(answer["expirationTimestamp"]).timestamp()
+    return expiry - (expiry - time.time()) / 10
+
+
+def _credentials(found: Any, context: str | None, headers: list[tuple[str, str]], expires: float) -> Credentials:
+    tls = ssl.create_default_context(cafile=found.ssl_ca_cert)
+    # Python 3.13 turned this on, and it refuses the certificate authorities of many older clusters.
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if not found.verify_ssl:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    if found.cert_file:
+        tls.load_cert_chain(found.cert_file, found.key_file, password="")
+    if token := found.api_key.get("BearerToken"):
+        headers = [*headers, ("Authorization", token.strip())]
+    proxy = None if should_bypass_proxies(found.host, found.no_proxy or "") else found.proxy
+    return Credentials(found.host, context, tls, found.tls_server_name, proxy, headers, expires)

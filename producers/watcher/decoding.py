@@ -1,0 +1,111 @@
+"""From the API server's bytes straight to the allow-list's types. Other fields are skipped, never built."""
+
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from streams.log.objects import KINDS
+from streams.log.records import MAX_RECORD_BYTES, encode
+
+T = TypeVar("T")
+
+# The rest of a record is its envelope.
+MAX_OBJECT_BYTES = MAX_RECORD_BYTES - 1000
+# An object of fewer raw bytes is sure to fit, so it need not be encoded to find out.
+_SURELY_FITS = MAX_OBJECT_BYTES // 2
+_UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class Garbled(Exception):
+    """Bytes that name no object, so there is no telling what was missed."""
+
+
+class Identity(Struct, rename="camel"):
+    uid: str = ""
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+
+
+class Unreadable(Struct):
+    """An object that cannot enter the log."""
+
+    metadata: Identity
+    cause: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.metadata.namespace}/{self.metadata.name}".lstrip("/")
+
+
+class Status(Struct):
+    code: int = 0
+    message: str = ""
+
+
+class Event(Struct, Generic[T], gc=False):
+    type: str
+    object: T
+
+
+class _Cursor(Struct, rename="camel"):
+    resource_version: str
+    next_page: str = field(default="", name="continue")
+
+
+class Page(Struct):
+    metadata: _Cursor
+    items: list[Raw] | None = None
+
+
+class _Anything(Struct):
+    metadata: Identity
+
+
+def decode(data: bytes | Raw, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except _UNDECODABLE as error:
+        raise Garbled(f"the answer is not what Kubernetes sends: {error}") from None
+
+
+class Decoder:
+    """For one kind."""
+
+    def __init__(self, kind: str) -> None:
+        shape = KINDS[kind]
+        self._object = msgspec.json.Decoder(shape).decode
+        self._events = msgspec.json.Decoder(Event[shape]).decode_lines  # type: ignore[valid-type]
+
+    def object(self, raw: Raw) -> Any:
+        """The object, or an `Unreadable`."""
+        try:
+            found = self._object(raw)
+        except _UNDECODABLE as error:
+            # msgspec names the field and the types, and quotes no value.
+            cause = str(error)
+        else:
+            if len(raw) <= _SURELY_FITS or (size := len(encode(found))) <= MAX_OBJECT_BYTES:
+                return found
+            cause = f"its fields take {size} bytes, and the limit is {MAX_OBJECT_BYTES}"
+        identity = decode(raw, _Anything).metadata
+        if not identity.uid:
+            raise Garbled("an object has no UID")
+        return Unreadable(identity, cause)
+
+    def events(self, lines: bytes | memoryview) -> list[Event[Any]]:
+        """Of whole lines of a watch. The object of an ERROR is a `Status`."""
+        if len(lines) <= _SURELY_FITS:
+            try:
+                return self._events(lines)
+            except _UNDECODABLE:
+                pass
+        return [self._event(line) for line in bytes(lines).splitlines() if line]
+
+    def _event(self, line: bytes) -> Event[Any]:
+        event = decode(line, Event[Raw])
+        if event.type == "ERROR":
+            return Event(event.type, decode(event.object, Status))
+        if event.type == "BOOKMARK":  # An empty object, with nulls where real ones have lists.
+            return Event(event.type, decode(event.object, _Anything))
+        return Event(event.type, self.object(event.object))

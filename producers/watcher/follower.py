@@ -1,0 +1,276 @@
+"""Lists one kind and then watches it, for ever.
+
+- The watch resumes from the list's own version, then from that of each event or bookmark.
+- A list that breaks off has no LIST_END, so it retires nothing.
+- The kind is behind from any break until the watch has shown that it has caught up. Its events are late meanwhile.
+- An object that cannot be read keeps its last known state, and its kind is stale until it is corrected or gone.
+"""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from aiohttp import StreamReader
+
+from producers.watcher.api import Api, ApiError, NotInstalled
+from producers.watcher.decoding import Decoder, Event, Garbled, Unreadable
+from producers.watcher.kinds import ENDPOINTS
+from producers.watcher.outbox import Outbox
+from producers.watcher.troubles import Troubles
+from streams.log.records import CHANGES, Record
+
+log = logging.getLogger(__name__)
+
+# A quiet watch and a dead connection look the same, so the server is asked to end each watch soon. One that stays
+# silent for longer is dead. The sum is less than the 15 s that a disruption waits to be validated.
+WATCH_SECONDS = 10
+GRACE_SECONDS = 3.0
+# Kubernetes stamps whole seconds, so the watcher's time is the better one for an event that is less late than this.
+LAG_SECONDS = 1.0
+# The server sends a backlog at once. So much quiet means that there is none.
+QUIET_SECONDS = 0.3
+CRD_POLL_SECONDS = 5.0
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.25, 10.0
+# The least time from one list to another that only serves to retire an unreadable object.
+CLEANUP_SECONDS = 10.0
+# Many times what etcd stores as one object.
+MAX_LINE_BYTES = 32 * 1024 * 1024
+
+
+class Follower:
+    def __init__(self, kind: str, api: Api, outbox: Outbox, troubles: Troubles) -> None:
+        self.kind = kind
+        self.listed = asyncio.Event()
+        self._api = api
+        self._outbox = outbox
+        self._troubles = troubles
+        self._decoder = Decoder(kind)
+        self._version = ""  # Empty while there is nothing to resume from.
+        self._list_due = self._listed_at = -math.inf
+        self._installed: bool | None = None
+        self._unreadable: set[str] = set()
+        # A version that the server had reached, and when. An event beyond it is no older than that.
+        self._horizon = ("", -math.inf)
+        self._failures = 0
+
+    def list_again(self) -> None:
+        self._list_due = -math.inf
+        self.listed.clear()
+
+    async def run(self) -> None:
+        while True:
+            try:
+                if not self._version or time.monotonic() >= self._list_due:
+                    with self._behind_if_slow():
+                        await self._list()
+                elif self._failures:
+                    await self._look_ahead()
+                await self._watch()
+            except NotInstalled:
+                await self._do_without()
+            except ApiError as error:
+                await self._back_off(error)
+            except Garbled as error:
+                await self._back_off(self._api.garbled(error))
+            else:
+                self._failures = 0
+
+    async def _back_off(self, error: ApiError) -> None:
+        self._outbox.set_behind(self.kind, True)
+        if error.status == 410:
+            self._version = ""
+        if self._failures:  # One failure is routine.
+            self._troubles.report(self.kind, str(error))
+        longest = min(FIRST_BACKOFF * 2 ** min(self._failures, 10), LONGEST_BACKOFF)
+        self._failures += 1
+        await asyncio.sleep(max(random.uniform(longest / 2, longest), min(error.retry_after, 60)))
+
+    # Lists
+
+    async def _list(self) -> None:
+        if self._version:
+            try:
+                # The watch can then go on from where it is, and miss nothing.
+                return await self._list_at(self._version)
+            except ApiError as error:
+                # etcd keeps a few minutes of history, and the version of a quiet kind is often older.
+                if error.status not in (400, 410, 422, 504):
+                    raise
+        return await self._list_at("")
+
+    async def _list_at(self, version: str) -> None:
+        outbox, began, opened = self._outbox, time.monotonic(), False
+        unreadable: set[str] = set()
+        async for page in self._api.pages(self.kind, version):
+            await outbox.room(0.5)  # A long list must leave room for the events of other kinds.
+            if not opened:
+                outbox.mark("LIST_START", kind=self.kind)
+                opened = True
+            items, readable = page.items or [], []
+            for found in map(self._decoder.object, items):
+                if type(found) is Unreadable:
+                    unreadable.add(found.metadata.uid)
+                    self._mark_unreadable(found)
+                else:
+                    readable.append(found)
+            now = outbox.now()
+            records = [Record(observed_at=now, type="ADDED", object=found, late=True) for found in readable]
+            outbox.put(records, sum(map(len, items)))
+        self._version = page.metadata.resource_version
+        if not version:
+            self._horizon = (self._version, began)
+        self._end_list(unreadable, installed=True)
+
+    def _end_list(self, unreadable: set[str], installed: bool) -> None:
+        self._outbox.mark("LIST_END", kind=self.kind)
+        self._unreadable = unreadable
+        self._outbox.set_flawed(self.kind, bool(unreadable))
+        if self._installed not in (None, installed):
+            log.info("The CRD %s was %s.", ENDPOINTS[self.kind], "installed" if installed else "removed")
+        self._installed, self._listed_at, self._list_due = installed, time.monotonic(), math.inf
+        self.listed.set()
+
+    async def _do_without(self) -> None:
+        """A kind that is not installed has an empty list, which retires what a removed CRD left behind."""
+        self._version, self._failures = "", 0
+        await self._outbox.room()
+        if self._installed is not False or not self.listed.is_set():
+            self._outbox.mark("LIST_START", kind=self.kind)
+            self._end_list(set(), installed=False)
+        self._catch_up()
+        next_poll = time.monotonic() + CRD_POLL_SECONDS
+        while True:
+            await asyncio.sleep(LAG_SECONDS / 2)
+            if time.monotonic() >= next_poll or self.kind in self._outbox.behind or not self.listed.is_set():
+                return
+
+    # Watches
+
+    async def _watch(self) -> None:
+        """Returns when the server ends the watch on time, or when a list is due."""
+        began, rest = time.monotonic(), b""
+        with self._behind_if_slow() as opening:
+            async with self._api.watch(self.kind, self._version, WATCH_SECONDS, GRACE_SECONDS) as stream:
+                opening.cancel()
+                while chunk := await self._receive(stream):
+                    data = rest + chunk if rest else chunk
+                    end = data.rfind(b"\n") + 1
+                    rest = data[end:]
+                    if events := self._decode(memoryview(data)[:end], len(rest)):
+                        await self._publish(events, end)
+        if chunk is None:
+            return
+        lasted = time.monotonic() - began
+        if rest or lasted < WATCH_SECONDS - LAG_SECONDS:
+            # A server does this when it stops, and when its client reads too slowly.
+            raise ApiError(f"The cluster at {self._api.server} ends watches early.")
+        if lasted > WATCH_SECONDS + LAG_SECONDS:
+            self._outbox.set_behind(self.kind, True)
+
+    async def _receive(self, stream: StreamReader) -> bytes | None:
+        """The next bytes. Empty at the end of the stream, and None if a list is due."""
+        outbox, silent = self._outbox, 0.0
+        await outbox.room()
+        while time.monotonic() < self._list_due:
+            if chunk := stream.read_nowait():
+                await asyncio.sleep(0)  # A stream that never runs dry must not starve the others.
+                return chunk
+            lapses, wait = outbox.lapses, QUIET_SECONDS if self.kind in outbox.behind else LAG_SECONDS
+            try:
+                async with asyncio.timeout(wait):
+                    return await stream.readany()
+            except TimeoutError:
+                silent += wait
+            if silent >= WATCH_SECONDS + GRACE_SECONDS:
+                raise ApiError(f"Connections to {self._api.server} go silent.")
+            outbox.now()  # Notices a pause, during which quiet proves nothing.
+            if lapses == outbox.lapses:
+                self._catch_up()
+        return None
+
+    def _decode(self, lines: memoryview, unfinished: int) -> list[Event[Any]]:
+        try:
+            if unfinished > MAX_LINE_BYTES:
+                raise Garbled(f"an event is longer than {MAX_LINE_BYTES} bytes")
+            return self._decoder.events(lines)
+        except Garbled:
+            self._version = ""  # Resuming would meet the same bytes again.
+            raise
+
+    async def _publish(self, events: list[Event[Any]], size: int) -> None:
+        outbox = self._outbox
+        if self.kind in outbox.behind and events[0].type in CHANGES:
+            horizon, when = self._horizon
+            if time.monotonic() - when < LAG_SECONDS and _is_before(
+                horizon, events[0].object.metadata.resource_version
+            ):
+                self._catch_up()
+        now, late = outbox.now(), self.kind in outbox.behind
+        records: list[Record] = []
+        for event in events:
+            change, found = event.type, event.object
+            if change == "ERROR":
+                outbox.put(records, size)
+                raise ApiError(f"The cluster ends watches with the error {found.code}: {found.message!r}.", found.code)
+            if change in CHANGES:
+                if type(found) is not Unreadable:
+                    records.append(Record(observed_at=now, type=change, object=found, late=late))  # type: ignore[arg-type]
+                if type(found) is Unreadable or (self._unreadable and found.metadata.uid in self._unreadable):
+                    outbox.put(records, 0)
+                    self._change_readability(change, found)
+                    records, now = [], outbox.now()
+            self._version = found.metadata.resource_version
+        outbox.put(records, size)
+        horizon, when = self._horizon
+        if late and time.monotonic() - when >= LAG_SECONDS and not _is_before(self._version, horizon):
+            await self._look_ahead()
+
+    def _change_readability(self, change: str, found: Any) -> None:
+        if type(found) is Unreadable:
+            self._mark_unreadable(found)
+            if change == "DELETED":  # A deletion needs its object, so a list has to retire this one.
+                self._list_due = min(self._list_due, self._listed_at + CLEANUP_SECONDS)
+        else:
+            self._unreadable.remove(found.metadata.uid)
+            self._outbox.set_flawed(self.kind, bool(self._unreadable))
+
+    def _mark_unreadable(self, found: Unreadable) -> None:
+        if found.metadata.uid not in self._unreadable:
+            consequence = "No disruption is proposed until it is corrected or deleted."
+            log.warning("Cannot read %s %r: %s. %s", self.kind, str(found), found.cause, consequence)
+            self._unreadable.add(found.metadata.uid)
+        self._outbox.set_flawed(self.kind, True)
+        self._outbox.mark("UNREADABLE", kind=self.kind, uid=found.metadata.uid)
+
+    # Being behind
+
+    async def _look_ahead(self) -> None:
+        """Learns the server's version, since a busy watch is never quiet for long enough to show that it caught up."""
+        version = (await self._api.page(self.kind, limit=1)).metadata.resource_version
+        if _is_before(version, self._version):
+            # etcd was restored. The server would keep a watch from the future waiting, without a word.
+            raise ApiError(f"The history of the cluster at {self._api.server} went back.", 410)
+        self._horizon = (version, time.monotonic())
+
+    def _catch_up(self) -> None:
+        if self.kind in self._outbox.behind and not self._outbox.full:
+            self._outbox.set_behind(self.kind, False)
+            self._troubles.clear(self.kind)
+
+    @contextmanager
+    def _behind_if_slow(self) -> Iterator[asyncio.TimerHandle]:
+        timer = asyncio.get_running_loop().call_later(LAG_SECONDS, self._outbox.set_behind, self.kind, True)
+        try:
+            yield timer
+        finally:
+            timer.cancel()
+
+
+def _is_before(version: str, other: str) -> bool:
+    """Versions of one kind compare as numbers."""
+    return (len(version), version) < (len(other), other)

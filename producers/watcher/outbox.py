@@ -1,0 +1,116 @@
+"""Where the watches of all kinds meet: stamps their records, says which kinds are behind, and feeds the writer.
+
+A heartbeat that names a kind as stale is queued before any record with a later time, so that no timer of the
+ledger can fire in a period that the watcher did not see.
+"""
+
+import asyncio
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from producers.watcher.clock import Clock
+from producers.writer import LogWriter
+from streams.log.records import Record, RecordType
+from streams.log.times import timestamp
+
+# Of the API server's bytes: about 8,000 pod events. As much again can be with the writer.
+CAPACITY = 32 * 1024 * 1024
+MARKER_BYTES = 1024
+HEARTBEAT_SECONDS = 1.0
+# Heartbeats read the clock each second. A longer gap means that the process was stopped, starved or suspended.
+PAUSE_MICROSECONDS = 2_000_000
+
+
+class Outbox:
+    def __init__(self, kinds: Iterable[str], reached: float) -> None:
+        self.kinds = tuple(sorted(kinds))
+        self.behind = set(self.kinds)  # Their events are late.
+        self.flawed: set[str] = set()  # They have an object that could not be read.
+        self.lapses = 0  # How often all kinds fell behind at once.
+        self._clock = Clock(reached)
+        self._records: list[Record] = []
+        self._bytes = 0
+        self._announced: tuple[str, ...] = ()
+        self._filled = asyncio.Event()
+        self._emptied = asyncio.Event()
+        self._queue(Record(observed_at=timestamp(self._clock.now() / 1e6), type="START", kinds=self.kinds))
+
+    @property
+    def stale(self) -> tuple[str, ...]:
+        return tuple(sorted(self.behind | self.flawed))
+
+    @property
+    def full(self) -> bool:
+        return self._bytes >= CAPACITY
+
+    def now(self) -> datetime:
+        """The time for records that are queued before the next `await`."""
+        last = self._clock.last
+        now = self._clock.now()
+        if now - last > PAUSE_MICROSECONDS:
+            self._lapse(timestamp((last + 1) / 1e6))
+        return timestamp(now / 1e6)
+
+    def put(self, records: list[Record], size: int) -> None:
+        """`size` is the number of raw bytes that the records came from."""
+        if not records:
+            return
+        was_full = self.full
+        self._records += records
+        self._bytes += size
+        self._filled.set()
+        if self.full and not was_full:
+            self._lapse(self.now())
+
+    def mark(self, type: RecordType, **fields: Any) -> None:
+        self._queue(Record(observed_at=self.now(), type=type, **fields))
+
+    def set_behind(self, kind: str, behind: bool) -> None:
+        self._set(self.behind, kind, behind)
+
+    def set_flawed(self, kind: str, flawed: bool) -> None:
+        self._set(self.flawed, kind, flawed)
+
+    async def room(self, share: float = 1.0) -> None:
+        """Waits until less than `share` of the outbox is in use."""
+        while self._bytes >= CAPACITY * share:
+            self._emptied.clear()
+            await self._emptied.wait()
+
+    async def beat(self) -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            now = self.now()
+            if not self.full:
+                self._heartbeat(now)
+
+    async def drain(self, writer: LogWriter) -> None:
+        while True:
+            await self._filled.wait()
+            records, self._records, self._bytes = self._records, [], 0
+            self._filled.clear()
+            self._emptied.set()
+            await writer.write(records)
+
+    def _set(self, kinds: set[str], kind: str, member: bool) -> None:
+        if member != (kind in kinds):
+            now = self.now()
+            (kinds.add if member else kinds.discard)(kind)
+            self._announce(now)
+
+    def _lapse(self, at: datetime) -> None:
+        self.lapses += 1
+        self.behind.update(self.kinds)
+        self._announce(at)
+
+    def _announce(self, at: datetime) -> None:
+        if self.stale != self._announced:
+            self._heartbeat(at)
+
+    def _heartbeat(self, at: datetime) -> None:
+        self._announced = self.stale
+        self._queue(Record(observed_at=at, type="HEARTBEAT", kinds=self.kinds, stale=self._announced))
+
+    def _queue(self, marker: Record) -> None:
+        self.put([marker], MARKER_BYTES)

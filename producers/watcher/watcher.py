@@ -1,0 +1,104 @@
+"""One cluster's watcher: a follower for each kind, and one writer for them all."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from producers.watcher.api import REQUEST_SECONDS, Api, Forbidden, NotInstalled
+from producers.watcher.follower import Follower
+from producers.watcher.outbox import Outbox
+from producers.watcher.troubles import Troubles
+from producers.writer import Interrupted, LogWriter
+from streams.log.objects import KINDS
+
+log = logging.getLogger(__name__)
+
+RELIST_SECONDS = 3600.0
+# How long pods wait for the list of nodes, which tells the ledger each pod's pool.
+NODES_FIRST_SECONDS = 30.0
+NOTABLE_CLOCK_STEP = 5.0
+
+
+async def check_access(api: Api) -> None:
+    """Raises a `UserError` if the cluster cannot be reached, or one that names every missing permission."""
+
+    async def missing(kind: str) -> list[str]:
+        found: list[str] = []
+        version = "0"
+        with suppress(NotInstalled):
+            try:
+                version = (await api.page(kind, limit=1)).metadata.resource_version
+            except Forbidden as error:
+                found += error.missing
+            try:
+                async with api.watch(kind, version, 1, REQUEST_SECONDS):
+                    pass
+            except Forbidden as error:
+                found += error.missing
+        return found
+
+    if needed := [permission for kind in KINDS for permission in await missing(kind)]:
+        raise Forbidden(*needed)
+
+
+class Watcher:
+    def __init__(self, api: Api, writer: LogWriter, relist_seconds: float = RELIST_SECONDS) -> None:
+        """Call `check_access` first: once running, the watcher retries every failure of the cluster."""
+        self._api = api
+        self._writer = writer
+        self._relist_seconds = relist_seconds
+        self._outbox: Outbox | None = None
+
+    @property
+    def unready(self) -> str:
+        """Why the log is not up to date. Empty if it is."""
+        if self._outbox is None:
+            return "waiting for Kafka, or for another watcher of this cluster to stop"
+        return f"behind on {', '.join(self._outbox.stale)}" if self._outbox.stale else ""
+
+    async def run(self) -> None:
+        while True:
+            reached = await self._writer.begin()
+            if (ahead := reached - time.time()) > NOTABLE_CLOCK_STEP:
+                log.warning("The log is %.0f s ahead of this machine's clock, and runs slow until they meet.", ahead)
+            log.info("Watching %s.", self._api.server)
+            self._outbox = outbox = Outbox(KINDS, reached)
+            try:
+                await self._write_epoch(outbox)
+            except Interrupted as cause:
+                log.warning("Writing stopped (%s). It starts over with complete lists when it can.", cause)
+            finally:
+                self._outbox = None
+
+    async def _write_epoch(self, outbox: Outbox) -> None:
+        troubles = Troubles()
+        followers = {kind: Follower(kind, self._api, outbox, troubles) for kind in KINDS}
+        pods = followers.pop("Pod")
+
+        async def nodes_listed() -> None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(NODES_FIRST_SECONDS):
+                    await followers["Node"].listed.wait()
+
+        async def follow_pods() -> None:
+            await nodes_listed()
+            await pods.run()
+
+        async def repeat_lists() -> None:
+            while True:
+                await pods.listed.wait()
+                await asyncio.sleep(self._relist_seconds)
+                for follower in followers.values():
+                    follower.list_again()
+                await nodes_listed()
+                pods.list_again()
+
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for work in (outbox.drain(self._writer), outbox.beat(), follow_pods(), repeat_lists()):
+                    tasks.create_task(work)
+                for follower in followers.values():
+                    tasks.create_task(follower.run())
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
