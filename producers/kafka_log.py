@@ -19,7 +19,7 @@ from producers.writer import Interrupted
 from streams.errors import UserError
 from streams.kafka import registry, sending
 from streams.kafka.connection import Connection, Unreachable
-from streams.kafka.registry import Claim, Lease, open_registry
+from streams.kafka.registry import TAKEOVER_AFTER, Claim, Lease, open_registry
 from streams.kafka.topics import SOURCES, ensure_topics
 from streams.log import records
 from streams.log.objects.pods import Pod
@@ -29,7 +29,6 @@ from streams.log.times import timestamp
 log = logging.getLogger(__name__)
 
 LEASE_AHEAD = 1.0
-TAKEOVER_AFTER = 10.0
 DELIVERY_LIMIT = 60.0
 # These tell a reader that one topic has reached a point, so that it need not wait for it.
 _TO_BOTH_TOPICS = frozenset({"START", "HEARTBEAT", "END"})

@@ -40,8 +40,12 @@ POSITION = TableSpec("position", Position)
 CURSOR = TableSpec("cursor", Cursor)
 
 
+def row_key(cluster: str, spec: TableSpec[Any], key: str) -> bytes:
+    return f"{VERSION}|{cluster}|{spec.name}|{key}".encode()
+
+
 def message(cluster: str, spec: TableSpec[Any], key: str, row: object) -> Message:
-    return f"{VERSION}|{cluster}|{spec.name}|{key}".encode(), None if row is None else encode(row)
+    return row_key(cluster, spec, key), None if row is None else encode(row)
 
 
 async def read_rows(
@@ -67,13 +71,13 @@ def decode_rows(rows: dict[bytes, bytes]) -> dict[str, Tables]:
     while rows:
         key, value = rows.popitem()
         try:
-            version, cluster, table, row_key = key.decode().split("|", 3)
+            version, cluster, table, name = key.decode().split("|", 3)
             if int(version) > VERSION:
                 raise UserError("The tables were written by a newer podledger. Upgrade, or run `podledger rebuild`.")
             spec = SPECS[table]
             if cluster not in clusters:
                 clusters[cluster] = Tables(cluster)
-            clusters[cluster][spec][row_key] = spec.decode(value)
+            clusters[cluster][spec][name] = spec.decode(value)
         except (KeyError, ValueError, msgspec.DecodeError) as error:
             raise UserError(f"The table row {key!r} is unreadable ({error}). Run `podledger rebuild`.") from error
     return clusters

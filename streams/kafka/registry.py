@@ -18,6 +18,7 @@ from streams.kafka.scanning import reading, scan
 log = logging.getLogger(__name__)
 
 VERSION = 1
+TAKEOVER_AFTER = 10.0  # Seconds without a renewal, after which a watcher counts as gone.
 
 
 class Entry(msgspec.Struct, tag_field="type", tag=str.lower, frozen=True):

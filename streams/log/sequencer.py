@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from streams.log.policy import Settings
-from streams.log.records import Record
+from streams.log.records import Record, RecordType
 
 PODS, NODES = 0, 1
 
@@ -59,8 +59,13 @@ class Sequencer:
             if order <= last:
                 continue  # The second copy of a marker that went to both topics.
             if not follows and record.type != "START":
-                yield Record(observed_at=record.observed_at, type="GAP")
+                yield marker("GAP", record)
             self.last = order
             yield record
             while self.changes and self.changes[0].after <= order:
-                yield Record(observed_at=record.observed_at, type="SETTINGS", settings=self.changes.popleft().settings)
+                yield marker("SETTINGS", record, self.changes.popleft().settings)
+
+
+def marker(kind: RecordType, beside: Record, settings: Settings | None = None) -> Record:
+    """A record that no writer sent. It shares the time and order of its neighbour."""
+    return Record(epoch=beside.epoch, seq=beside.seq, observed_at=beside.observed_at, type=kind, settings=settings)

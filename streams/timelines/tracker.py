@@ -51,8 +51,8 @@ class Tracker:
                 ready = condition
         if known is None:
             # A pod is born Pending, and with no condition but the one for a gate.
-            late = late or state.phase != "Pending" or (scheduled is not _ABSENT and not pod.spec.scheduling_gates)
-            timeline = self._begin(state, ready, late)
+            late = late or state.phase != "Pending"
+            timeline = self._begin(state, ready, late or (scheduled is not _ABSENT and not pod.spec.scheduling_gates))
         else:
             timeline = copy(known)
 
@@ -60,7 +60,7 @@ class Tracker:
             timeline.gated = True
         elif timeline.gated and timeline.ungated is None:
             self._ungate(timeline, scheduled, late)
-        if timeline.first_seen is None and state.provisionable:
+        if timeline.first_seen is None and state.provisionable and not timeline.node:
             since = scheduled.last_transition_time if late and not timeline.gated else None
             now = self._cluster.now
             timeline.first_seen = max(timeline.created, min(since.timestamp(), now)) if since else now
