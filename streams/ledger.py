@@ -100,6 +100,15 @@ class Ledger:
                 return
             first.wake()
 
+    def covers_time_before(self, record: Record) -> bool:
+        """Whether timers fire between now and this record, so that `advance` up to it changes no result."""
+        cluster = self.cluster
+        watched = cluster.coverage.assumed or record.observed_at.timestamp() <= cluster.now + SILENCE
+        return watched and bool(cluster.began) and record.type not in ("START", "GAP")
+
+    def restart_totals(self) -> None:
+        self._context.measurements.restart()
+
     def take(self) -> Output:
         """Brings the tables up to date, and hands over what was written since the last call."""
         context, cluster = self._context, self.cluster

@@ -73,6 +73,12 @@ class Measurements:
         self._counts.pop(series, None)
         self._changed.add(series)
 
+    def restart(self) -> None:
+        """Every series counts from zero again."""
+        self._sums = dict.fromkeys(self._sums, 0.0)
+        self._counts = {series: [0] * len(counts) for series, counts in self._counts.items()}
+        self._changed.update(self._sums)
+
     def flush(self) -> None:
         for series in self._changed:
             key = orjson.dumps(series).decode()

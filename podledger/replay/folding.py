@@ -1,0 +1,134 @@
+"""Drives the ledger over a log, and stops it where a replay needs to look."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+from podledger.replay.logs import ALWAYS, Log, Period
+from producers.files.notes import Notes
+from streams.ledger import Ledger, Output
+from streams.log.policy import Settings
+from streams.log.records import Record
+from streams.log.times import NEVER, rfc3339
+from streams.state.tables import Tables
+from streams.timelines.timeline import TIMELINES, Timeline
+
+BATCH = 250  # Small enough that what a batch makes is still in the processor's cache when it is written.
+
+
+class NothingToFold(Exception):
+    """The log has no record in the period. The message says what it has."""
+
+
+@dataclass
+class Batch:
+    records: list[Record]  # Also those before the period.
+    output: Output  # Only of the period. Pods that are never deleted come from `remaining`.
+    tables: Tables  # As they are after it. The same object in every batch.
+    tick: float | None = None  # Set if the tables stand at this multiple of the step.
+
+
+def fold(
+    log: Log, notes: Notes, period: Period = ALWAYS, overrides: Settings | None = None, step: float = 60.0
+) -> Iterator[Batch]:
+    """Counters and histograms count from the period's start. There is always a last batch."""
+    with closing(log.records(notes)) as records:
+        yield from _Fold(log.cluster, notes, period, overrides, step).run(records)
+
+
+def remaining(tables: Tables, period: Period = ALWAYS) -> list[Timeline]:
+    """The period's pods that no `Output.finished` has held, since they are not deleted."""
+    alive = (timeline for timeline in tables[TIMELINES].values() if timeline.deleted is None)
+    return sorted((t for t in alive if _waited_in(t, period)), key=lambda t: (t.created, t.uid))
+
+
+def _waited_in(timeline: Timeline, period: Period) -> bool:
+    if timeline.outcome == "pending" or not period.since:
+        return True
+    return (timeline.ready or timeline.ended or 0.0) >= period.since
+
+
+class _Fold:
+    def __init__(self, cluster: str, notes: Notes, period: Period, overrides: Settings | None, step: float) -> None:
+        self._ledger = Ledger(Tables(cluster), overrides)
+        self._notes = notes
+        self._period = period
+        self._step = step
+        self._records: list[Record] = []
+        self._inside = False
+        self._tick = NEVER
+
+    def run(self, records: Iterator[Record]) -> Iterator[Batch]:
+        apply, held, period = self._ledger.apply, self._records, self._period
+        stop, gaps, beyond = 0.0, 0, None
+        for record in records:
+            at = record.observed_at.timestamp()
+            if at >= stop:
+                yield from self._reach(record, at)
+                if at > period.until:
+                    beyond = at
+                    break
+                stop = min(self._tick, period.until) if self._inside else period.since
+            apply(record)
+            held.append(record)
+            if record.type == "GAP":
+                gaps += 1
+                if gaps == 1:
+                    self._note(f"records are missing before {_spelled(at)}; nothing is decided until the next list")
+            if len(held) >= BATCH:
+                yield self._take()
+        self._check_period(beyond)
+        if gaps > 1:
+            self._note(f"records are missing in {gaps:,} places in all")
+        now = self._ledger.cluster.now
+        yield self._take(now if now == self._tick else None)
+
+    def _reach(self, record: Record, at: float) -> Iterator[Batch]:
+        """Does what falls due before this record: the period's start, each tick, and the period's end."""
+        ledger, (since, until), step = self._ledger, (self._period.since, self._period.until), self._step
+        covered = ledger.covers_time_before(record)
+        if not self._inside:
+            if covered:
+                ledger.advance(since, inclusive=False)
+            yield self._take()
+            ledger.restart_totals()
+            self._inside, self._tick = True, math.ceil(since / step) * step
+        if not covered:
+            # Nobody was watching, so there is no value to give.
+            self._tick = max(self._tick, math.ceil(at / step) * step)
+            return
+        while self._tick < at and self._tick <= until:
+            ledger.advance(self._tick)
+            yield self._take(self._tick)
+            self._tick = (round(self._tick / step) + 1) * step
+        if at > until:
+            ledger.advance(until)
+
+    def _take(self, tick: float | None = None) -> Batch:
+        output, tables = self._ledger.take(), self._ledger.tables
+        for table in tables.by_name.values():
+            table.changed.clear()  # Nothing stores them, and the keys would pile up.
+        if not self._inside:
+            output = Output([], [], [])
+        elif self._period.since:
+            output.finished = [timeline for timeline in output.finished if _waited_in(timeline, self._period)]
+        batch = Batch(self._records[:], output, tables, tick)
+        self._records.clear()
+        return batch
+
+    def _check_period(self, beyond: float | None) -> None:
+        cluster, since = self._ledger.cluster, self._period.since
+        if not cluster.began:
+            raise NothingToFold(f"begins at {_spelled(beyond)}, after --until" if beyond else "holds no records")
+        if cluster.now < since:
+            raise NothingToFold(f"has no record in the period; the last one before it is of {_spelled(cluster.now)}")
+        if cluster.began > since > 0:
+            self._note(f"the period is cut short: the log begins at {_spelled(cluster.began)}, after --since")
+
+    def _note(self, text: str) -> None:
+        self._notes.add(f"Cluster {self._ledger.cluster.name}: {text}.")
+
+
+def _spelled(moment: float) -> str:
+    return rfc3339(moment)[:19] + "Z"

@@ -1,0 +1,55 @@
+"""Where a replay's records come from."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from producers.files.notes import Notes
+from producers.files.recordings import find_recordings
+from streams.errors import UserError
+from streams.log.records import Record
+from streams.log.times import NEVER
+
+if TYPE_CHECKING:
+    from streams.kafka.connection import Connection
+
+
+@dataclass(frozen=True)
+class Period:
+    since: float = 0.0
+    until: float = NEVER
+
+    @classmethod
+    def given(cls, since: float | None, until: float | None) -> "Period":
+        period = cls(max(since or 0.0, 0.0), NEVER if until is None else until)
+        if period.since >= period.until:
+            raise UserError("--since is not before --until. Swap them: an age counts back, so 7d is before 1d.")
+        return period
+
+
+ALWAYS = Period()
+
+
+class Log(Protocol):
+    """One cluster's records."""
+
+    cluster: str
+
+    def records(self, notes: Notes) -> Generator[Record, None, None]: ...
+
+    def progress(self) -> float | None:
+        """The part that has been read, if that is known."""
+
+
+def open_logs(
+    files: Sequence[Path], connection: "Connection | None" = None, cluster: str | None = None, period: Period = ALWAYS
+) -> Sequence[Log]:
+    """Of the files if there are any, and otherwise of the topics. In order of name."""
+    if files:
+        return find_recordings(files, cluster)
+    if connection is None or not connection.broker:
+        raise UserError("There is no log to read. Name recordings, `-` for standard input, or Kafka with --broker.")
+    from podledger.replay.topics import topic_logs
+
+    return topic_logs(connection, cluster, period)

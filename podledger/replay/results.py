@@ -1,0 +1,154 @@
+"""Replays each cluster into a scratch folder, and joins what they wrote into a result."""
+
+import gc
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from podledger import report
+from podledger.replay import backfill, summary
+from podledger.replay.folding import NothingToFold, fold, remaining
+from podledger.replay.logs import ALWAYS, Log, Period
+from podledger.replay.parallel import run_all
+from podledger.replay.progress import Show
+from podledger.replay.staging import staged
+from producers.files.notes import Notes
+from streams.errors import UserError
+from streams.log.objects.nodes import Node, NodeClaim
+from streams.log.policy import Settings
+from streams.metrics.exposition import scrape
+from streams.metrics.samples import DEFAULT_MAX_PODS, series
+from streams.state.cluster import CLOCK, ONLY, POLICY
+from streams.state.measurements import METRICS, LabelPairs, Total
+from streams.timelines.timeline import Timeline
+
+ROW_FILES = ("pods.jsonl", "triggers.jsonl", "decisions.jsonl")
+
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+@dataclass(frozen=True)
+class Request:
+    period: Period = ALWAYS
+    overrides: Settings = field(default_factory=dict)
+    step: float = 60.0
+    form: backfill.Format = field(default_factory=backfill.Format)
+    with_backfill: bool = True
+    max_pods: int = DEFAULT_MAX_PODS
+    strict: bool = False
+    processes: int = 1
+
+
+@dataclass
+class _Cluster:
+    folder: Path
+    digest: report.Digest
+    notes: Notes = field(default_factory=Notes)
+    empty: str = ""  # Why it has no result.
+    policy: Settings = field(default_factory=dict)
+    last_scrape: list[tuple[str, tuple[str, ...], float | Total, LabelPairs]] = field(default_factory=list)
+    samples: backfill.Part | None = None
+
+
+def replay(logs: Sequence[Log], out: Path, request: Request, notes: Notes, show: Show) -> list[report.Digest]:
+    with staged(out) as folder:
+        jobs = [partial(_replay_cluster, log, folder / str(index), request) for index, log in enumerate(logs)]
+        results = run_all(jobs, request.processes, show)
+        for result in results:
+            notes.take(result.notes)
+        if request.strict and notes.damaged:
+            raise UserError("The input is damaged, so nothing was written. Repair it, or leave --strict out.")
+        clusters = [result for result in results if not result.empty]
+        if not clusters:
+            raise UserError(f"{results[0].empty} Check the input, and any --since and --until.")
+        notes.lines += [result.empty for result in results if result.empty]
+        if request.overrides.keys() - {"nodeLabels"}:
+            notes.add(summary.NO_REACTION)
+        _join(clusters, folder, request, notes)
+    if not request.with_backfill:
+        (out / "backfill.om").unlink(missing_ok=True)  # An earlier run's would pass for this one's.
+    return [cluster.digest for cluster in clusters]
+
+
+def _replay_cluster(log: Log, folder: Path, request: Request, show: Show) -> _Cluster:
+    folder.mkdir()
+    result = _Cluster(folder, report.Digest(log.cluster, request.period.since))
+    try:
+        with _rare_collections():
+            _write_cluster(log, result, request, show)
+    except NothingToFold as error:
+        result.empty = f"The log of cluster {log.cluster} {error}."
+    return result
+
+
+def _write_cluster(log: Log, result: _Cluster, request: Request, show: Show) -> None:
+    digest, count = result.digest, 0
+    samples = None
+    if request.with_backfill:
+        samples = backfill.Backfill(log.cluster, request.form, request.max_pods, result.folder)
+    with ExitStack() as stack:
+        pods, triggers, decisions = (stack.enter_context((result.folder / name).open("wb")) for name in ROW_FILES)
+        for batch in fold(log, result.notes, request.period, request.overrides, request.step):
+            output, tables = batch.output, batch.tables
+            _write_pods(pods, output.finished, log.cluster)
+            triggers.write(_encode_lines(output.triggers))
+            decisions.write(_encode_lines(output.decisions))
+            for record in batch.records:
+                if type(record.object) in (Node, NodeClaim):
+                    digest.add_node(record)
+            digest.add(output.finished, output.decisions, tables)
+            if samples and batch.tick is not None:
+                samples.sample(batch.tick, tables)
+            count += len(batch.records)
+            show(count, log.progress())
+        rest = remaining(tables, request.period)
+        for first in range(0, len(rest), 1000):
+            _write_pods(pods, rest[first : first + 1000], log.cluster)
+    digest.finish(rest, tables)
+    if samples:
+        samples.sample(tables[CLOCK][ONLY].now, tables)
+        result.samples = samples.finish()
+    result.policy = summary.describe(tables[POLICY].get(ONLY))
+    result.last_scrape = [
+        (metric.name, values, value, (("cluster", log.cluster), *extra))
+        for metric, values, value, extra in series(tables, request.max_pods)
+    ]
+    show(count, 1.0)
+
+
+def _write_pods(out: IO[bytes], timelines: Iterable[Timeline], cluster: str) -> None:
+    out.write(_encode_lines([timeline.as_row(cluster) for timeline in timelines]))
+
+
+def _join(clusters: list[_Cluster], folder: Path, request: Request, notes: Notes) -> None:
+    for name in ROW_FILES:
+        with (clusters[0].folder / name).rename(folder / name).open("ab") as out:
+            for cluster in clusters[1:]:
+                with (cluster.folder / name).open("rb") as rows:
+                    shutil.copyfileobj(rows, out)
+    found = ((METRICS[row[0]], *row[1:]) for cluster in clusters for row in cluster.last_scrape)
+    (folder / "metrics.prom").write_bytes(scrape([], request.form.names, also=found))
+    if request.with_backfill:
+        with (folder / "backfill.om").open("wb") as out:
+            backfill.join([cluster.samples for cluster in clusters if cluster.samples], out)
+    digests = [cluster.digest for cluster in clusters]
+    (folder / "report.html").write_text(report.render(digests, notes.lines), "utf-8", errors="backslashreplace")
+    summaries = [cluster.digest.summary() | {"policy": cluster.policy} for cluster in clusters]
+    summary.write_summary(folder, summaries)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A fold makes many objects that live long and hardly any cycles, so collections cost much and find little."""
+    before = gc.get_threshold()
+    gc.set_threshold(50_000, 20, 20)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

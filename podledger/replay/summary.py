@@ -1,0 +1,64 @@
+"""`summary.json`: the report's figures for each cluster, and the policy that they came from."""
+
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streams.errors import UserError
+from streams.log.policy import Policy, Settings, as_settings
+from streams.log.times import Timestamp
+
+VERSION = 1
+NAME = "summary.json"
+
+NO_REACTION = (
+    "The recorded cluster did not react to another policy: its pods were bound, and its nodes came and went, as "
+    "recorded. Only podledger's advice, and the waits that are measured from it, can differ."
+)
+
+
+class _Pods(msgspec.Struct):
+    latencies: dict[str, dict[str, float | None]]
+
+
+class ClusterSummary(msgspec.Struct):
+    """The part that `diff` reads."""
+
+    cluster: str
+    start: Timestamp = msgspec.field(name="from")
+    end: Timestamp = msgspec.field(name="to")
+    pods: _Pods
+    policy: Settings
+
+
+class _Summary(msgspec.Struct):
+    v: int
+    clusters: msgspec.Raw
+
+
+def describe(policy: Policy | None) -> Settings:
+    """A catalog and NodePools appear as a count and a hash, which is enough to tell that they differ."""
+    described = as_settings(policy or Policy())
+    for name, unit, otherwise in (("catalog", "types", "learned"), ("nodepools", "pools", "the cluster's")):
+        digest = blake2b(msgspec.json.encode(described[name], order="sorted"), digest_size=3).hexdigest()
+        described[name] = f"{len(described[name])} {unit} (#{digest})" if described[name] else otherwise
+    return described
+
+
+def write_summary(folder: Path, clusters: list[dict[str, Any]]) -> None:
+    (folder / NAME).write_bytes(msgspec.json.encode({"v": VERSION, "clusters": clusters}) + b"\n")
+
+
+def read_summary(folder: Path) -> dict[str, ClusterSummary]:
+    advice = "Name a folder that `podledger replay --out` wrote."
+    try:
+        summary = msgspec.json.decode((folder / NAME).read_bytes(), type=_Summary)
+        if summary.v > VERSION:
+            raise UserError(f"{folder} was written by a newer podledger. Upgrade this one.")
+        return {found.cluster: found for found in msgspec.json.decode(summary.clusters, type=list[ClusterSummary])}
+    except OSError as error:
+        raise UserError(f"Cannot read {folder / NAME}: {error.strerror}. {advice}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UserError(f"{folder / NAME} is damaged ({error}). {advice}") from None

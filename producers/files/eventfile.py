@@ -1,0 +1,107 @@
+"""One file of events, as a stream of JSON values: one on each line, or indented."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from producers.files.documents import Malformed, json_values, without_nulls
+from producers.files.inputs import GZIP_ERRORS, MIB, Input
+from producers.files.notes import Notes
+from streams.errors import UserError
+
+MAX_VALUE_BYTES = 64 * MIB
+GIVE_UP = 100  # This many bad values before the first good one: it is some other kind of file.
+
+_FORMATS = "Give a recording, the output of `kubectl get --watch --output-watch-events -o json`, or an audit log."
+_OPEN = ord("{")
+_BLANK = b" \t\r\n\xef\xbb\xbf"
+
+
+class EventFile:
+    def __init__(self, source: Input, notes: Notes) -> None:
+        self.source = source
+        self.name = source.name
+        self.notes = notes
+        self.line = 0  # Of the latest value.
+        self.used = 0
+        self.other_kinds = 0
+        self._skipped = 0
+        self._first_fault = ""
+
+    def pieces(self) -> Iterator[bytes]:
+        """The text of each value, unparsed. A value starts where a line starts with a brace, which bounds damage."""
+        held: list[bytes] = []
+        start = size = number = 0
+        try:
+            for number, line in enumerate(iter(partial(self.source.stream.readline, MAX_VALUE_BYTES), b""), 1):
+                if held and line[0] == _OPEN:
+                    self.line = start
+                    yield b"".join(held)
+                    held = []
+                if not held:
+                    if line[0] == _OPEN and line.endswith((b"}\n", b"}\r\n")):
+                        self.line = number
+                        yield line
+                        continue
+                    bare = line.strip(_BLANK)
+                    if not bare:
+                        continue
+                    if bare.startswith(b"{") and bare.endswith(b"}") and len(line) < MAX_VALUE_BYTES:
+                        self.line = number
+                        yield bare
+                        continue
+                    start, size = number, 0
+                held.append(line)
+                size += len(line)
+                if size >= MAX_VALUE_BYTES:
+                    limit = f"the limit of {MAX_VALUE_BYTES // MIB} MiB"
+                    raise UserError(f"{self.name} line {start} starts a value that is over {limit}. {_FORMATS}")
+        except GZIP_ERRORS as error:
+            cause = "cut short" if isinstance(error, EOFError) else f"broken ({error})"
+            self.skip(f"the gzip stream is {cause}", number + 1, "The lines before it were used")
+        if held:
+            self.line = start
+            yield b"".join(held)
+
+    def parse(self, piece: bytes) -> Iterator[dict[str, Any]]:
+        """The careful way, for a piece that is not exactly one event: it may hold several, or be damaged."""
+        first = self.line
+        try:
+            text = piece.decode()
+        except UnicodeDecodeError as error:
+            self.skip("not UTF-8 text", first + piece.count(b"\n", 0, error.start))
+            return
+        try:
+            for self.line, value in json_values(text, first):
+                value = without_nulls(value, self.line)
+                for event in value if isinstance(value, list) else (value,):
+                    if isinstance(event, dict):
+                        yield event
+                    else:
+                        raise Malformed(self.line, "not a JSON object")
+        except Malformed as error:
+            last = first + text.rstrip().count("\n")
+            rest = f"Skipped up to line {last}" if last > error.line else "Skipped"
+            self.skip("not UTF-8 text" if "\0" in text else error.cause, error.line, rest)
+
+    def values(self, pieces: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+        for piece in pieces:
+            yield from self.parse(piece)
+
+    def skip(self, cause: str, line: int = 0, effect: str = "Skipped") -> None:
+        fault = f"line {line or self.line}: {cause}"
+        self._first_fault = self._first_fault or fault
+        self._skipped += 1
+        self.notes.damage(f"{self.name} {fault}. {effect}.")
+        if self._skipped >= GIVE_UP and not self.used:
+            self.finish()
+
+    def finish(self) -> None:
+        if self.used:
+            if self._skipped:
+                places = "1 damaged place" if self._skipped == 1 else f"{self._skipped:,} damaged places"
+                self.notes.add(f"{self.name}: used {self.used:,} events, around {places}.")
+        elif self._first_fault:
+            raise UserError(f"{self.name} {self._first_fault}, and no event could be read. {_FORMATS}")
+        else:
+            self.notes.add(f"{self.name} holds no event{' of a kind that podledger uses' if self.other_kinds else ''}.")

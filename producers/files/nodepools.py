@@ -1,0 +1,67 @@
+"""The file that `--nodepools` names."""
+
+from pathlib import Path
+from typing import Any
+
+from producers.files.inputs import name_of
+from producers.files.manifests import Manifest, is_allowed, kube_object, read_manifests
+from streams.errors import UserError
+from streams.log.objects.nodes import NodePool
+from streams.scheduling.quantity import BadQuantity, amounts
+
+_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
+_POLICIES = ("WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced")
+
+
+def read_nodepools(path: Path) -> tuple[NodePool, ...]:
+    """Sorted by name. Other kinds, such as the node class that usually shares the file, are passed over."""
+    pools: dict[str, NodePool] = {}
+    for manifest in read_manifests([path]):
+        if manifest["kind"] == "NodePool" and is_allowed(manifest):
+            _upgrade(manifest)
+            pool = kube_object(manifest)
+            assert isinstance(pool, NodePool)
+            name = pool.metadata.name
+            if pools.setdefault(name, pool).spec != pool.spec:
+                raise UserError(f"{manifest.where}: a second NodePool is named {name!r}. Rename or remove one.")
+            try:
+                _check(pool)
+            except ValueError as error:
+                raise UserError(f"{manifest.where}: NodePool {name!r} {error}. Fix that field.") from None
+    if not pools:
+        raise UserError(f"{name_of(path)} holds no NodePool of karpenter.sh. Try `kubectl get nodepools -o yaml`.")
+    return tuple(pools[name] for name in sorted(pools))
+
+
+def _upgrade(manifest: Manifest) -> None:
+    """Karpenter's v1beta1 had another name for the policy, and kept the expiry beside it."""
+    disruption = _inside(manifest, "spec", "disruption")
+    if disruption.get("consolidationPolicy") == "WhenUnderutilized":
+        disruption["consolidationPolicy"] = "WhenEmptyOrUnderutilized"
+    if "expireAfter" in disruption:
+        _inside(manifest, "spec", "template", "spec").setdefault("expireAfter", disruption["expireAfter"])
+
+
+def _inside(mapping: dict[str, Any], *keys: str) -> dict[str, Any]:
+    for key in keys:
+        found = mapping.setdefault(key, {})
+        mapping = found if isinstance(found, dict) else {}
+    return mapping
+
+
+def _check(pool: NodePool) -> None:
+    """No API server has seen this file, so it gets the checks of Karpenter's schema."""
+    spec = pool.spec
+    try:
+        amounts(spec.limits)
+    except BadQuantity as error:
+        raise ValueError(f"has a wrong limit: {error}") from None
+    for requirement in spec.template.spec.requirements:
+        if requirement.operator not in _OPERATORS:
+            raise ValueError(f"has the operator {requirement.operator!r}, which is none of {', '.join(_OPERATORS)}")
+        if requirement.operator == "In" and not requirement.values:
+            raise ValueError(f"requires {requirement.key!r} to be In no values")
+        if requirement.operator[0] in "GL" and [value.isdecimal() for value in requirement.values] != [True]:
+            raise ValueError(f"needs one whole number to compare {requirement.key!r} with")
+    if spec.disruption.consolidation_policy not in _POLICIES:
+        raise ValueError(f"has a consolidationPolicy that is not {' or '.join(_POLICIES)}")

@@ -1,0 +1,86 @@
+"""Writes a recording to a log, from where that log has got to."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from producers.writer import LogWriter
+from streams.log.policy import Settings
+from streams.log.records import Record
+from streams.log.times import timestamp
+from streams.state.coverage import Coverage
+
+BATCH = 2000
+
+
+@dataclass
+class Published:
+    reached: float  # The log's time before this run.
+    written: int = 0
+    skipped: int = 0
+    awaits_list: bool = False  # It went on in the middle of a watcher's run, whose lists no longer count.
+
+
+async def publish(
+    records: Iterable[Record], writer: LogWriter, settings: Settings, progress: Callable[[int], None]
+) -> Published:
+    result = Published(await writer.begin())
+    for batch in _batches(_with_settings(_not_yet_written(records, result), settings)):
+        write = asyncio.ensure_future(writer.write(batch))
+        try:
+            await asyncio.shield(write)
+        except asyncio.CancelledError:
+            await write  # Half a batch would leave a gap in the log.
+            raise
+        result.written += len(batch)
+        progress(result.written + result.skipped)
+    return result
+
+
+def _not_yet_written(records: Iterable[Record], result: Published) -> Iterator[Record]:
+    rest, coverage = iter(records), Coverage()
+    reached = timestamp(result.reached)
+    for record in rest:
+        if record.observed_at > reached:
+            if record.type != "START":
+                # At the very time that the log has reached, so that no timer is lost.
+                yield Record(observed_at=reached, type="START", complete=coverage.assumed, kinds=coverage.kinds)
+                result.awaits_list = not coverage.assumed
+            yield record
+            break
+        result.skipped += 1
+        coverage = coverage.after(record)
+    yield from rest
+
+
+def _with_settings(records: Iterator[Record], settings: Settings) -> Iterator[Record]:
+    """As in a replay, the given settings win over the recorded ones."""
+    for record in records:
+        yield record
+        if settings:
+            yield Record(observed_at=record.observed_at, type="SETTINGS", settings=settings)
+        break
+    for record in records:
+        if record.type == "SETTINGS":
+            record.settings = (record.settings or {}) | settings
+        yield record
+
+
+def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    """A batch is written again if a crash follows its delivery, and a later run goes on by time alone. So:
+
+    - The records of one instant are never split.
+    - A listed object, which overrules any version, is not followed in its batch by a later change.
+    """
+    batch: list[Record] = []
+    listed: set[str] = set()
+    for record in records:
+        uid = record.object.metadata.uid if record.object else ""
+        if (len(batch) >= BATCH or uid in listed) and record.observed_at > batch[-1].observed_at:
+            yield batch
+            batch, listed = [], set()
+        batch.append(record)
+        if record.late and record.type == "ADDED":
+            listed.add(uid)
+    if batch:
+        yield batch
