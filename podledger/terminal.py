@@ -2,6 +2,7 @@
 
 import re
 
+import msgspec
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -13,6 +14,12 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2
 def printable(value: object) -> str:
     """One line in which each control character is spelled out, as in `\\x1b`."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def json(value: object, indent: int = -1) -> str:
+    """JSON must escape only the first 32 control characters. This escapes the others too."""
+    encoded = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
+    return _UNPRINTABLE.sub(lambda found: found[0] if found[0] == "\n" else f"\\u{ord(found[0]):04x}", encoded)
 
 
 def text(value: object, style: str = "") -> Text:

@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from streams.log.objects.common import Labels
 from streams.log.objects.nodes import Node, NodeClaim
 from streams.log.records import Record
 from streams.log.times import elapsed, rfc3339, seconds
 from streams.state.nodes import condition, pool_name
 
-STAMPS = ("claimed", "launched", "registered", "ready", "initialized")
 PHASES = ("launching", "registering", "readying", "initializing")
 
 
@@ -21,13 +21,29 @@ class NodeLaunch(Struct):
     first_ready: float | None = None  # Only if the node was watched from its birth: later flaps move Ready's stamp.
 
     @property
+    def parts(self) -> list[Node | NodeClaim]:
+        return [part for part in (self.node, self.claim) if part]
+
+    @property
     def name(self) -> str:
-        found = self.node or self.claim
-        return found.metadata.name if found else ""
+        return self.parts[0].metadata.name
+
+    @property
+    def uid(self) -> str:
+        return self.parts[0].metadata.uid
+
+    @property
+    def labels(self) -> Labels:
+        return (self.claim.metadata.labels if self.claim else {}) | self.parts[0].metadata.labels
 
     @property
     def pool(self) -> str:
-        return next(filter(None, (pool_name(found.metadata.labels) for found in (self.node, self.claim) if found)), "")
+        return pool_name(self.labels)
+
+    @property
+    def began(self) -> float:
+        """0 if it has no stamp."""
+        return min(filter(None, self.stamps().values()), default=0.0)
 
     def stamps(self) -> dict[str, float | None]:
         initialized = true_since(self.claim, "Initialized")
@@ -101,7 +117,7 @@ class Launches:
         if record.type != "DELETED":
             return None
         del self._by_uid[uid]
-        if any(other and other.metadata.uid in self._by_uid for other in (launch.node, launch.claim)):
+        if any(part.metadata.uid in self._by_uid for part in launch.parts):
             return None
         if self._by_provider.get(provider) is launch:
             del self._by_provider[provider]

@@ -58,3 +58,11 @@ data_dir = option(
     show_default="~/.local/share/podledger",
     help="Where the local broker keeps its data.",
 )
+
+recordings = option(
+    "--from",
+    "files",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
+    help="Read this recording or audit log, and not Kafka. May be repeated.",
+)

@@ -4,13 +4,11 @@ import heapq
 import math
 from collections import Counter
 
-import msgspec
-
 from podledger.explain.blockers import blockers
+from podledger.explain.disruptions import churn_json, disruption_json
 from podledger.explain.figures import Json
 from streams.disruption.tables import CHURN, EVICTIONS, STANDING, Churn, Evictions
 from streams.log.decisions import Blocked, Decision, Disruption, Launch, Unschedulable
-from streams.log.times import rfc3339
 from streams.state.tables import Tables
 
 DISRUPTIONS_SHOWN = 30
@@ -95,22 +93,3 @@ class Decisions:
 
     def _most_evicted(self, limit: int) -> list[tuple[tuple[str, str], int]]:
         return heapq.nsmallest(limit, self._evicted.items(), key=lambda item: (-item[1], item[0]))
-
-
-def disruption_json(decision: Disruption, moves: int) -> Json:
-    row: Json = msgspec.json.decode(
-        msgspec.json.encode(msgspec.structs.replace(decision, moves=decision.moves[:moves]))
-    )
-    return row | {"moveCount": len(decision.moves)}
-
-
-def churn_json(row: Churn) -> Json:
-    return {
-        "disruption": row.disruption,
-        "reason": row.reason,
-        "pool": row.pool,
-        "nodes": list(row.nodes),
-        "removedAt": rfc3339(row.removed),
-        "launchedAt": rfc3339(row.launched),
-        "workloads": list(row.workloads),
-    }

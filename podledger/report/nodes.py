@@ -22,8 +22,7 @@ class Nodes:
         self._slowest: list[Json] = []
 
     def add(self, launch: NodeLaunch, now: float, start: float) -> None:
-        began = next(filter(None, launch.stamps().values()), None)
-        if began is None or began < int(start):
+        if launch.began < int(start):
             return
         row = launch.as_json(now)
         pool = self._pools.setdefault(launch.pool, _Pool())

@@ -10,7 +10,7 @@ import jinja2
 
 from podledger.report.digest import Digest
 
-_STATIC = files("podledger.web") / "static"
+_STATIC = files("podledger") / "web" / "static"  # By path: importing podledger.web would load aiohttp.
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
 
 

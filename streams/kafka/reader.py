@@ -38,11 +38,18 @@ async def partition_of(connection: Connection, cluster: str) -> int:
 
 
 async def read_topic(
-    connection: Connection, name: str, cluster: str | None = None, follow: bool = False, from_end: bool = False
+    connection: Connection,
+    name: str,
+    cluster: str | None = None,
+    follow: bool = False,
+    from_end: bool = False,
+    since: float = 0.0,
+    caught_up: Callable[[], None] = lambda: None,
 ) -> AsyncGenerator[list[bytes], None]:
     """Batches of the committed values of an output topic, such as `decisions`, in order for each cluster.
 
     With `from_end`, the first batch is empty, and says that everything written from then on will follow.
+    `since` skips what was written before that time. `caught_up` is called between the backlog and what follows.
     """
     partitions = [TopicPartition(connection.topic(name), n) for n in range(await require_topics(connection))]
     key = cluster and cluster.encode()
@@ -51,8 +58,14 @@ async def read_topic(
             for partition, end in (await consumer.end_offsets(partitions)).items():
                 consumer.seek(partition, end)
             yield []
+        elif since > 0:
+            ends = await consumer.end_offsets(partitions)
+            found = await consumer.offsets_for_times(dict.fromkeys(partitions, int(since * 1000)))
+            for partition, first in found.items():
+                consumer.seek(partition, first.offset if first else ends[partition])
         async for _, batch in scan(consumer):
             yield [record.value for record in batch if not key or record.key == key]
+        caught_up()
         while follow:
             for batch in (await consumer.getmany(timeout_ms=1000)).values():
                 yield [record.value for record in batch if not key or record.key == key]

@@ -1,1 +1,143 @@
-document.querySelector("main").textContent = document.getElementById("data").textContent;
+// Draws report.html from the data inside it. The address's fragment holds what the reader chose.
+
+import { NODE_PHASES, POD_PHASES, legend, phaseBar, waterfall } from "./charts.js";
+import { h, patch } from "./dom.js";
+import { age, count, duration, hourly, plural, sum } from "./format.js";
+import { LATENCIES, badge, blockerTable, card, charts, choice, churnTable, disruption, latencyTile, nothing, podTable, second, table, tile, timeOf } from "./parts.js";
+
+const REPORT = JSON.parse(document.getElementById("data").textContent);
+const DIMENSIONS = { pool: "Pool", namespace: "Namespace", workload: "Workload" };
+
+const chosen = () => new URLSearchParams(location.hash.slice(1));
+const choosing = (name) => (value) => `#${new URLSearchParams({ ...Object.fromEntries(chosen()), [name]: value })}`;
+const oneOf = (name, options) => (Object.hasOwn(options, chosen().get(name)) ? chosen().get(name) : Object.keys(options)[0]);
+const unlinked = (_kind, _object, label) => label;
+const longestOf = (rows) => Math.max(0, ...rows.map((row) => sum(Object.values(row.phases))));
+const counted = (counts) => Object.entries(counts).map(([name, number]) => `${count(number)} ${name}`).join(" · ");
+
+function totals({ pods, decisions }) {
+  const { ready = 0, succeeded = 0, ...unstarted } = pods.outcomes;
+  const { standing } = decisions;
+  return h(
+    "div.tiles",
+    Object.keys(LATENCIES).map((name) => latencyTile(name, pods.latencies[name])),
+    tile("Never started", count(sum(Object.values(unstarted))), `of ${plural(ready + succeeded + sum(Object.values(unstarted)), "pod")}`),
+    tile("Savings left", hourly(standing.savings, standing.count && decisions.priceEstimated), `${plural(standing.count, "proposal")} at the end`),
+  );
+}
+
+function wholePeriod(pods) {
+  const columns = [
+    ["Latency", (name) => [LATENCIES[name][0], second(LATENCIES[name][1])]],
+    ["Unfinished", (name) => count(pods.latencies[name].unfinished), "num.optional"],
+    ...["p50", "p90", "p99", "max"].map((rank) => [rank, (name) => duration(pods.latencies[name][rank]), "num"]),
+  ];
+  const unmeasured = pods.unmeasured ? ` Not measured: ${plural(pods.unmeasured, "pod")} that started before the log or had a wrong clock.` : "";
+  return h(
+    "div.pair",
+    card("Percentiles", { note: `Unfinished pods count at their age.${unmeasured}` }, table(columns, Object.keys(LATENCIES))),
+    card("The mean wait", { note: counted(pods.outcomes) || "No pods" }, waterfall(pods.phases)),
+  );
+}
+
+function groups(pods) {
+  const dimension = oneOf("by", DIMENSIONS);
+  const rows = pods.groups[dimension];
+  const scale = longestOf(rows);
+  const columns = [
+    [DIMENSIONS[dimension], (row) => row.name || h("span.muted", row.name === null ? "All others" : `No ${dimension}`), "name"],
+    ["Pods", (row) => count(row.pods), "num"],
+    ["Phases", (row) => phaseBar(row.phases, scale), "bars"],
+    ["Mean", (row) => duration(sum(Object.values(row.phases))), "num"],
+    ["Startup p50", (row) => duration(row.latencies.startup.p50), "num.optional"],
+    ["p99", (row) => duration(row.latencies.startup.p99), "num.optional"],
+  ];
+  const action = choice("Group by", Object.entries(DIMENSIONS), dimension, choosing("by"));
+  return card("Who waited", { note: "Most total waiting first", action }, table(columns, rows, { empty: "No pods." }), rows.length > 0 && legend(POD_PHASES));
+}
+
+/** The first ten, and a link to the rest. */
+function listed(name, title, note, rows, draw) {
+  const all = chosen().get("all") === name;
+  const action = rows.length > 10 && h("a.more", { href: choosing("all")(all ? "" : name) }, all ? "Show 10" : `Show ${rows.length}`);
+  return card(title, { note, action }, draw(all ? rows : rows.slice(0, 10)));
+}
+
+function nodeLaunches(launches) {
+  const scale = longestOf(launches.pools);
+  const pools = [
+    ["Pool", (row) => row.name || h("span.muted", "No pool"), "name"],
+    ["Nodes", (row) => count(row.latency.count), "num"],
+    ["Mean phases", (row) => phaseBar(row.phases, scale, { names: NODE_PHASES }), "bars"],
+    ["p50", (row) => duration(row.latency.p50), "num"],
+    ["p99", (row) => duration(row.latency.p99), "num"],
+  ];
+  const nodes = [
+    ["Slowest nodes", (row) => [row.name, " ", !row.finished && badge("unfinished")], "name"],
+    ["Phases", (row) => phaseBar(row.phases, launches.slowest[0].seconds, { names: NODE_PHASES, unfinished: !row.finished }), "bars"],
+    ["Took", (row) => duration(row.seconds), "num"],
+  ];
+  return listed("nodes", "Node launches", `${plural(launches.count, "node")} came up in this period`, launches.slowest, (rows) =>
+    rows.length ? [table(pools, launches.pools), table(nodes, rows), legend(NODE_PHASES)] : nothing("No node was launched."),
+  );
+}
+
+function disruptions(decisions) {
+  const of = (reason, status) => decisions.disruptions.find((row) => row.reason === reason && row.status === status);
+  const columns = [
+    ["Reason", (reason) => reason],
+    ...["Proposed", "Started", "Completed", "Withdrawn"].map((status) => [status, (reason) => count(of(reason, status.toLowerCase())?.count ?? 0), "num"]),
+    ["Saved by completed", (reason) => hourly(of(reason, "completed")?.savings ?? 0, decisions.priceEstimated), "num"],
+  ];
+  const reasons = [...new Set(decisions.disruptions.map((row) => row.reason))];
+  const note = `${count(decisions.external)} started by others. Launch decisions: ${counted(decisions.launches) || "none"}`;
+  return listed("disruptions", "Disruptions", note, decisions.latest, (rows) => [
+    table(columns, reasons, { empty: "No node was proposed for disruption, or disrupted." }),
+    rows.length > 0 && h("h3", "The latest"),
+    rows.map((row) => disruption(row, unlinked)),
+  ]);
+}
+
+function churn(decisions) {
+  const evictions = [
+    ["Workload", (row) => `${row.namespace}/${row.workload || "pods without an owner"}`, "name"],
+    ["Evictions", (row) => count(row.count), "num"],
+  ];
+  return h(
+    "div.pair",
+    card("Churn", { note: `${plural(decisions.churn.count, "removal")} soon followed by a launch` }, churnTable(decisions.churn.latest)),
+    card("Evictions", { note: "The most evicted workloads" }, table(evictions, decisions.evictions, { empty: "No pod was evicted." })),
+  );
+}
+
+function clusterReport(summary) {
+  const { pods, decisions } = summary;
+  const names = REPORT.clusters.map(({ cluster }) => [cluster, cluster]);
+  const blocked = counted(decisions.blocked);
+  return [
+    h(
+      "div.title",
+      h("div", h("h1", summary.cluster), h("p.muted", timeOf(summary.from), " to ", timeOf(summary.to), ` · ${age(summary.from, summary.to)}`)),
+      names.length > 1 && choice("Cluster", names, summary.cluster, choosing("cluster")),
+    ),
+    totals(summary),
+    charts(pods.series, oneOf("latency", LATENCIES), choosing("latency"), "when it was created"),
+    wholePeriod(pods),
+    groups(pods),
+    listed("slowest", "The slowest pods", "Of those that became Ready", pods.slowest, (rows) => podTable(rows, unlinked, "No pod became Ready.")),
+    listed("unstarted", "Pods that never started", "With their age at the end, or when they failed or were deleted", pods.unstarted, (rows) => podTable(rows, unlinked, "Every pod started.")),
+    nodeLaunches(summary.launches),
+    disruptions(decisions),
+    card("Why nodes stay", { note: `At the end of the period.${blocked && ` Times a node was blocked in it: ${blocked}`}` }, blockerTable(decisions.blockers, summary.to, unlinked)),
+    churn(decisions),
+  ];
+}
+
+function drawReport() {
+  const summary = REPORT.clusters.find(({ cluster }) => cluster === chosen().get("cluster")) ?? REPORT.clusters[0];
+  const notes = REPORT.notes.map((note) => h("p.notice", note));
+  patch(document.querySelector("main"), notes, summary ? clusterReport(summary) : nothing("The log held no records."));
+}
+
+addEventListener("hashchange", drawReport);
+drawReport();

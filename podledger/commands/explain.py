@@ -1,0 +1,94 @@
+"""`podledger explain pod` and `podledger explain node`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from podledger import options
+from podledger.options import option
+from podledger.options.kafka import kafka_options
+from streams.errors import UserError
+from streams.kafka.connection import Connection
+
+VERSION = 1
+
+
+@click.group("explain", short_help="Tell why a pod waited, or why a node stays.")
+def command() -> None:
+    """The story of one pod or node, from Kafka or from a recording. It may have been deleted."""
+
+
+def _explaining(function: Callable[..., None]) -> Callable[..., None]:
+    for decorate in (
+        kafka_options(),
+        option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="JSON has every namesake."),
+        option("--all", "whole_log", is_flag=True, help="Read the whole log, for all earlier objects of this name."),
+        option(
+            "--uid", help="Which one of several that had this name. Its beginning is enough.  [default: the newest]"
+        ),
+        options.recordings,
+        options.cluster(None, "Needed if there are several."),
+    ):
+        function = decorate(function)
+    return function
+
+
+@command.command()
+@click.argument("name", metavar="NAMESPACE/NAME")
+@_explaining
+def pod(name: str, **given: Any) -> None:
+    """Each stamp of a pod, where it was nominated and bound, and what it waits for now."""
+    _explain("pod", name if "/" in name else f"default/{name}", **given)
+
+
+@command.command()
+@click.argument("name")
+@_explaining
+def node(name: str, **given: Any) -> None:
+    """A node's launch, conditions and nominations, and the plan to remove it or every reason why it stays.
+
+    NAME may also be that of its NodeClaim.
+    """
+    _explain("node", name, **given)
+
+
+def _explain(
+    kind: str,
+    name: str,
+    cluster: str | None,
+    files: tuple[Path, ...],
+    uid: str | None,
+    whole_log: bool,
+    output: str,
+    connection: Connection,
+) -> None:
+    from podledger import terminal
+    from podledger.explain import printing
+    from podledger.explain.nodes import node_stories
+    from podledger.explain.past import Past
+    from podledger.explain.pods import pod_stories
+    from podledger.explain.sources import look_up
+    from podledger.replay.progress import print_notes
+    from producers.files.notes import Notes
+    from streams.log.times import rfc3339
+
+    past, notes = Past(kind, name), Notes()
+    try:
+        snapshot = look_up(past, files, connection, cluster, whole_log, notes)
+        if not snapshot.coverage.current:
+            notes.add(f"This may be out of date: {snapshot.coverage.doubt}.")
+    finally:
+        print_notes(notes)
+    stories = (pod_stories if kind == "pod" else node_stories)(snapshot, name, past)
+    matching = [story for story in stories if story["uid"].startswith(uid or "")]
+    if not matching:
+        known = ", ".join(story["uid"] for story in stories[:10])
+        further = "" if files or whole_log else ", or add --all to read the whole log"
+        raise UserError(terminal.printable(f"No {kind} named {name} has the UID {uid}. Choose from {known}{further}."))
+    cluster, now = snapshot.tables.cluster, rfc3339(snapshot.now)
+    if output == "json":
+        click.echo(terminal.json({"v": VERSION, "cluster": cluster, "now": now, f"{kind}s": matching}, indent=2))
+    else:
+        (printing.print_pod if kind == "pod" else printing.print_node)(stories, matching[0], cluster, now)

@@ -1,0 +1,126 @@
+"""One pod's story, as JSON."""
+
+from podledger.explain.figures import Json, pod_row
+from podledger.explain.names import NotFound, near
+from podledger.explain.past import Past, as_json
+from podledger.explain.snapshot import Snapshot
+from streams.disruption.tables import STANDING
+from streams.log.decisions import Decision, Disruption, Launch, Nomination, Unschedulable
+from streams.log.decisions.base import Move
+from streams.log.times import elapsed, rfc3339
+from streams.scheduling.requests import requests
+from streams.state.cluster import PODS
+from streams.state.pods import Template
+from streams.timelines.timeline import TIMELINES, Timeline
+
+
+def namesakes(snapshot: Snapshot, name: str, past: Past) -> list[Timeline]:
+    """Every pod that is known by this `NAMESPACE/NAME`, newest first."""
+    namespace, _, bare = name.partition("/")
+    kept = {t.uid: t for t in snapshot.tables[TIMELINES].values() if t.name == bare and t.namespace == namespace}
+    return sorted((past.timelines | kept).values(), key=lambda t: (t.created, t.deleted is None, t.uid), reverse=True)
+
+
+def pod_stories(snapshot: Snapshot, name: str, past: Past) -> list[Json]:
+    found = namesakes(snapshot, name, past)
+    if not found:
+        names = [f"{t.namespace}/{t.name}" for t in snapshot.tables[TIMELINES].values()]
+        raise NotFound("pod", name, snapshot.tables.cluster, near(name, [*names, *past.other_names]))
+    return [_story(snapshot, timeline, past) for timeline in found]
+
+
+def requested(template: Template) -> Json:
+    """CPU in cores, memory in bytes."""
+    found = requests(template)
+    amounts = {"cpu": found.cpu / 1000, "memory": found.memory, **dict(found.other)}
+    return {resource: amount for resource, amount in amounts.items() if amount}
+
+
+def launch_json(launch: Launch) -> Json:
+    left_out = ("v", "cluster", "kind", "labels", "taints", "allocatable")
+    return {field: value for field, value in as_json(launch).items() if field not in left_out}
+
+
+def _story(snapshot: Snapshot, timeline: Timeline, past: Past) -> Json:
+    live = snapshot.tables[PODS].get(timeline.uid)
+    template = live.template if live else past.templates.get(timeline.uid)
+    return pod_row(timeline, snapshot.now) | {
+        "sampled": timeline.sampled,
+        "deletionInferred": timeline.inferred,
+        "stamps": _stamps(timeline),
+        "batch": {"number": timeline.batch, "size": timeline.batch_size} if timeline.batch else None,
+        "requests": template and requested(template),
+        "firstNominated": _target(snapshot, timeline.first_target, past),
+        "nominated": _target(snapshot, timeline.target, past),
+        "schedulerMessage": None if timeline.node else timeline.waiting_for or None,
+        "nodeLaunch": _awaited_launch(snapshot, timeline, past),
+        "move": _move(snapshot, timeline),
+        "decisions": [as_json(decision) for decision in past.decisions if _is_about(decision, timeline.uid)],
+    }
+
+
+def _stamps(timeline: Timeline) -> list[Json]:
+    """Each with the seconds since the one before it."""
+    stamps = {
+        "created": timeline.created,
+        "ungated": timeline.ungated,
+        "firstSeen": timeline.first_seen,
+        "attempted": timeline.attempted,
+        "scheduled": timeline.scheduled,
+        "bound": timeline.bound,
+        "running": timeline.running,
+        "ready": timeline.ready,
+        "ended": None if timeline.ended == timeline.deleted else timeline.ended,
+        "deleted": timeline.deleted,
+    }
+    present = sorted(((name, at) for name, at in stamps.items() if at is not None), key=lambda stamp: stamp[1])
+    return [
+        {"name": name, "at": rfc3339(at), "seconds": elapsed(present[index - 1][1], at) if index else None}
+        for index, (name, at) in enumerate(present)
+    ]
+
+
+def _target(snapshot: Snapshot, target: str, past: Past) -> Json | None:
+    if not target:
+        return None
+    kind, _, name = target.partition("/")
+    launch = (snapshot.launches.get(name) or past.launches.get(name)) if kind == "launch" else None
+    return {"kind": kind, "name": name, "launch": launch and launch_json(launch)}
+
+
+def _awaited_launch(snapshot: Snapshot, timeline: Timeline, past: Past) -> Json | None:
+    """The launch of the node that the pod got or waits for, unless that was over before the pod came."""
+    launch = past.hosts.get(timeline.uid) or snapshot.names.get(timeline.node or timeline.target.partition("/")[2])
+    if launch is None:
+        return None
+    stamps = [stamp for stamp in launch.stamps().values() if stamp is not None]
+    over = launch.done and max(stamps) < int(timeline.created)
+    return launch.as_json(snapshot.now) if stamps and not over else None
+
+
+def _move(snapshot: Snapshot, timeline: Timeline) -> Json | None:
+    for standing in snapshot.tables[STANDING].values():
+        decision = standing.decision
+        for move in decision.moves if timeline.node in decision.nodes else ():
+            if move.pod.uid == timeline.uid:
+                target = _move_target(move, decision)
+                return {
+                    "disruption": decision.id,
+                    "status": decision.status,
+                    "reason": decision.reason,
+                    "target": target,
+                }
+    return None
+
+
+def _move_target(move: Move, decision: Disruption) -> Json:
+    kind = "node" if move.node else "nodeclaim" if move.node_claim else "launch"
+    replacement = next((row for row in as_json(decision)["replacements"] if row["id"] == move.launch), None)
+    launch = replacement and replacement | {"priceEstimated": decision.price_estimated}
+    return {"kind": kind, "name": move.node or move.node_claim or move.launch, "launch": launch}
+
+
+def _is_about(decision: Decision, uid: str) -> bool:
+    if isinstance(decision, Disruption):
+        return any(move.pod.uid == uid for move in decision.moves)
+    return isinstance(decision, Nomination | Unschedulable) and decision.pod.uid == uid

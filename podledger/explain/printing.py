@@ -1,0 +1,224 @@
+"""Stories in the terminal. Every string goes through `terminal.text`."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from rich.padding import Padding
+from rich.text import Text
+
+from podledger import terminal
+from podledger.explain.figures import Json
+from podledger.explain.wording import destination, offering, plural, pod_name, sentence
+from podledger.terminal import duration, hourly, text
+from streams.scheduling.quantity import spell
+
+DECISIONS_SHOWN = 10
+NAMESAKES_SHOWN = 10
+BAR_WIDTH = 36
+
+_STAMPS = {
+    "created": "created",
+    "ungated": "gates removed",
+    "firstSeen": "found unschedulable",
+    "attempted": "first tried",
+    "scheduled": "first placed",
+    "bound": "bound",
+    "running": "running",
+    "ready": "ready",
+    "ended": "wait ended",
+    "deleted": "deleted",
+}
+_PHASES = {
+    "gated": ("gated", "bright_black"),
+    "decision": ("waiting for a decision", "yellow"),
+    "node": ("waiting for a node", "blue"),
+    "starting": ("starting", "cyan"),
+    "readiness": ("becoming ready", "magenta"),
+    "launching": ("launching", "yellow"),
+    "registering": ("registering", "blue"),
+    "readying": ("becoming ready", "cyan"),
+    "initializing": ("initializing", "magenta"),
+}
+_ENDINGS = {
+    "ready": "Ready after {}.",
+    "succeeded": "Succeeded after {}, without ever being Ready.",
+    "failed": "Failed after {}, without ever being Ready.",
+    "deleted": "Deleted after waiting {}, without ever being Ready.",
+}
+
+Row = Sequence[str | Text]
+
+
+def print_pod(stories: list[Json], chosen: Json, cluster: str, now: str) -> None:
+    pod = chosen
+    _title(f"Pod {pod_name(pod)}", [pod["workload"], f"UID {pod['uid']}"], cluster, now)
+    if pod["outcome"] == "pending":
+        _line(f"Waiting for {duration(pod['seconds'])} ({pod['state']}): {pod['why']}", "yellow")
+    else:
+        _line(_ENDINGS[pod["outcome"]].format(duration(pod["seconds"])) + " It has since been deleted." * _gone(pod))
+    if not pod["sampled"]:
+        _line("Percentiles leave it out: it started before the log did, or a clock was wrong.", "dim")
+    _section("Timeline", (_stamp_row(stamp, pod) for stamp in pod["stamps"]))
+    _section("Where the wait went", _waterfall(pod["phases"]))
+    _section("Placement", _facts(_placement(pod)))
+    if launch := pod["nodeLaunch"]:
+        _section(f"Launch of {launch['name']}{'' if launch['finished'] else ', so far'}", _waterfall(launch["phases"]))
+    _decisions(pod["decisions"])
+    others = [
+        (p["uid"], f"created {_time(p['createdAt'])}", p["outcome"], duration(p["seconds"]))
+        for p in stories
+        if p is not pod
+    ]
+    _namesakes("pod", others)
+
+
+def print_node(stories: list[Json], chosen: Json, cluster: str, now: str) -> None:
+    node = chosen
+    _title(f"Node {node['name']}", [node["pool"] and f"pool {node['pool']}", offering(node)], cluster, now)
+    _line(f"It was deleted at {_time(node['deletedAt'])}." if node["deletedAt"] else node["summary"])
+    causes = [(text(c["reason"], "yellow"), f"for {_age(c['since'], now)}", c["detail"]) for c in node["causes"]]
+    _section("Why it stays", causes)
+    if plan := node["disruption"]:
+        _section(f"Disruption {plan['id']}", _facts(_disruption(plan)))
+        moves = [(pod_name(move["pod"]), f"to {destination(move, plan['replacements'])}") for move in plan["moves"]]
+        _section("Moves", moves)
+    _section("Use" if node["status"] != "deleted" else "", _facts(_use(node)))
+    launch = node["launch"]
+    if launch["startedAt"]:
+        heading = f"Launch, begun {_time(launch['startedAt'])}{'' if launch['finished'] else ' and not finished'}"
+        _section(heading, _waterfall(launch["phases"]))
+    _section("Conditions", (_condition_row(row, node["deletedAt"] or now) for row in node["conditions"]))
+    changes = node["conditionChanges"][-DECISIONS_SHOWN:]
+    _section("Condition changes", [(_time(c["at"]), f"{c['type']}={c['status']}", c["reason"]) for c in changes])
+    _section("Nominated to it", [(pod_name(row["pod"]), f"because {row['because']}") for row in node["nominations"]])
+    _decisions(node["decisions"])
+    others = [(n["uid"], f"launched {_time(n['launch']['startedAt'])}", n["status"]) for n in stories if n is not node]
+    _namesakes("node", others)
+
+
+def _gone(pod: Json) -> bool:
+    return bool(pod["deleted"] and pod["outcome"] != "deleted")
+
+
+def _stamp_row(stamp: Json, pod: Json) -> Row:
+    note = ""
+    if stamp["name"] == "attempted" and pod["batch"]:
+        note = f"in batch {pod['batch']['number']}, of {plural(pod['batch']['size'], 'trigger')}"
+    elif stamp["name"] == "deleted" and pod["deletionInferred"]:
+        note = "or earlier: a list no longer had it"
+    after = "" if stamp["seconds"] is None else f"+{duration(stamp['seconds'])}"
+    return _STAMPS[stamp["name"]], _time(stamp["at"], 23), after, text(note, "dim")
+
+
+def _placement(pod: Json) -> Iterable[tuple[str, str | None]]:
+    if pod["requests"] is not None:
+        yield "requests", ", ".join(f"{name} {_amount(name, n)}" for name, n in pod["requests"].items()) or "nothing"
+    first, last = _target(pod["firstNominated"]), _target(pod["nominated"])
+    yield "nominated to", first
+    if last != first:
+        yield "and last to", last or "nothing: the latest pass found no place"
+    yield "bound to", pod["node"] and f"node {pod['node']}"
+    yield "pool", pod["pool"]
+    yield "kube-scheduler", pod["schedulerMessage"]
+    if move := pod["move"]:
+        yield "would move to", f"{_target(move['target'])}, in disruption {move['disruption']} ({move['status']})"
+
+
+def _target(target: Json | None) -> str | None:
+    if target is None:
+        return None
+    if launch := target["launch"]:
+        return f"a new node ({offering(launch)}) at {hourly(launch['price'], launch['priceEstimated'])}"
+    return destination({"nodeClaim" if target["kind"] == "nodeclaim" else target["kind"]: target["name"]}, [])
+
+
+def _disruption(plan: Json) -> Iterable[tuple[str, str | None]]:
+    yield plan["status"], _time(plan["at"]) + (", by someone else" if plan.get("external") else "")
+    yield plan["action"], ", ".join(plan["nodes"])
+    for node in plan["replacements"]:
+        yield "with", f"{offering(node)} at {hourly(node['price'], plan['priceEstimated'])}"
+    yield "because", ": ".join(filter(None, (plan["reason"], plan.get("detail"))))
+    yield "saves", hourly(plan["savings"], plan["priceEstimated"])
+    for obstacle in plan.get("blockers", ()):
+        yield "goes against", f"{obstacle['reason']}: {obstacle['detail']}"
+
+
+def _use(node: Json) -> Iterable[tuple[str, str | None]]:
+    for resource in ("cpu", "memory"):
+        requested, total = node[resource]["requested"], node[resource]["allocatable"]
+        if total:
+            shown = f"{_amount(resource, requested)} of {_amount(resource, total)}"
+            yield resource, f"{shown} requested ({requested / total:.0%})"
+    yield "pods", str(node["pods"])
+    yield "cost", node["price"] and hourly(node["price"], node["priceEstimated"])
+    yield "NodeClaim", node["nodeClaim"]
+    yield "taints", ", ".join(node["taints"])
+
+
+def _condition_row(row: Json, now: str) -> Row:
+    name = f"{'NodeClaim ' if row['of'] == 'NodeClaim' else ''}{row['type']}"
+    return name, row["status"], f"for {_age(row['since'], now)}" if row["since"] else "", text(row["reason"], "dim")
+
+
+def _waterfall(phases: dict[str, float]) -> Iterable[Row]:
+    total, start = sum(phases.values()), 0.0
+    for phase, seconds in phases.items():
+        if seconds:
+            name, colour = _PHASES[phase]
+            left = min(round(start / total * BAR_WIDTH), BAR_WIDTH - 1)
+            start += seconds
+            yield (
+                name,
+                duration(seconds),
+                Text(" " * left + "█" * max(round(start / total * BAR_WIDTH) - left, 1), colour),
+            )
+
+
+def _decisions(rows: list[Json]) -> None:
+    some = f" (the last {DECISIONS_SHOWN}; -o json has more)" if len(rows) > DECISIONS_SHOWN else ""
+    _section(f"Decisions{some}", [(_time(row["at"]), row["kind"], sentence(row)) for row in rows[-DECISIONS_SHOWN:]])
+
+
+def _namesakes(kind: str, rows: Sequence[Row]) -> None:
+    _section(f"{plural(len(rows), f'other {kind}')} had this name (choose one with --uid)", rows[:NAMESAKES_SHOWN])
+
+
+def _title(name: str, details: list[str], cluster: str, now: str) -> None:
+    _line(name, "bold")
+    _line(", ".join(filter(None, details)), "dim")
+    _line(f"Cluster {cluster} as of {_time(now)} UTC", "dim")
+    _line("")
+
+
+def _line(words: str, style: str = "") -> None:
+    terminal.console().print(text(words, style), soft_wrap=True)
+
+
+def _facts(pairs: Iterable[tuple[str, str | None]]) -> Iterable[Row]:
+    return [(text(name, "dim"), value) for name, value in pairs if value]
+
+
+def _section(heading: str, rows: Iterable[Row]) -> None:
+    cells = [[cell if isinstance(cell, Text) else text(cell) for cell in row] for row in rows]
+    if not cells or not heading:
+        return
+    table = terminal.table(*[""] * len(cells[0]))
+    for row in cells:
+        table.add_row(*row)
+    _line("")
+    _line(heading, "bold")
+    terminal.console().print(Padding(table, (0, 0, 0, 2), expand=False))
+
+
+def _amount(resource: str, amount: float) -> str:
+    if resource == "memory" and amount >= 2**30:
+        return f"{round(amount / 2**30, 1):g}Gi"
+    return f"{amount:g}" if resource == "cpu" else spell(resource, int(amount))
+
+
+def _time(stamp: str | None, length: int = 19) -> str:
+    return stamp[:length].replace("T", " ") if stamp else "at an unknown time"
+
+
+def _age(since: str, now: str) -> str:
+    return duration(max(round((datetime.fromisoformat(now) - datetime.fromisoformat(since)).total_seconds()), 0))

@@ -1,0 +1,62 @@
+"""Finds one object in the workers' tables, or else by folding the log."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from podledger.explain.past import Past
+from podledger.explain.snapshot import Snapshot
+from podledger.replay.folding import Batch, NothingToFold, fold
+from podledger.replay.logs import Log, open_logs
+from podledger.replay.progress import showing
+from podledger.running import run
+from producers.files.notes import Notes
+from streams.errors import UserError
+from streams.kafka.connection import Connection
+
+_BEHIND = 60.0
+
+
+def look_up(
+    past: Past, files: Sequence[Path], connection: Connection, cluster: str | None, whole_log: bool, notes: Notes
+) -> Snapshot:
+    """Fills `past`, and returns the cluster as it is at the end."""
+    logs = open_logs(files, connection, cluster)
+    if len(logs) > 1:
+        raise UserError(f"There are several clusters. Choose --cluster from: {', '.join(log.cluster for log in logs)}.")
+    [log] = logs
+    if not files and not whole_log and (snapshot := _from_tables(connection, log.cluster, past)):
+        if time.time() - snapshot.now > _BEHIND:
+            notes.add("The workers' tables are not current. If no worker is running, --all reads the log itself.")
+        return snapshot
+    with showing("Reading the log") as show:
+        count = 0
+        for batch in folded(log, notes):
+            for record in batch.records:
+                past.see(record)
+            past.add(batch.output.finished, batch.output.decisions)
+            count += len(batch.records)
+            show(count, log.progress())
+    return Snapshot(batch.tables)
+
+
+def folded(log: Log, notes: Notes) -> Iterator[Batch]:
+    try:
+        yield from fold(log, notes, step=86400)
+    except NothingToFold as error:
+        raise UserError(f"The log of cluster {log.cluster} {error}. Check the input.") from None
+
+
+def _from_tables(connection: Connection, cluster: str, past: Past) -> Snapshot | None:
+    from podledger.explain.topics import from_tables
+
+    found: list[Snapshot | None] = []
+
+    async def read() -> None:
+        found.append(await from_tables(connection, cluster, past))
+
+    if not run(read()):
+        raise click.Abort
+    return found[0]

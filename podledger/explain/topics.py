@@ -1,0 +1,51 @@
+"""Reads the workers' decisions and tables from Kafka. It joins no group and writes nothing."""
+
+import logging
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from podledger.explain.past import Past
+from podledger.explain.pods import namesakes
+from podledger.explain.snapshot import Snapshot
+from streams.errors import UserError
+from streams.kafka.connection import Connection
+from streams.kafka.reader import read_tables, read_topic
+from streams.log.decisions import Decision
+from streams.log.decisions.base import VERSION
+
+log = logging.getLogger(__name__)
+
+# Kafka stamps a decision when it is written, by a clock that may be behind the watcher's.
+CLOCK_MARGIN = 3600.0
+
+_decode = msgspec.json.Decoder(Decision).decode
+
+
+def decoded(values: Iterable[bytes]) -> Iterator[Decision]:
+    for value in values:
+        try:
+            decision = _decode(value or b"")
+        except msgspec.DecodeError as error:
+            log.warning("Skipping a row of the decisions topic: %a", str(error))
+            continue
+        if decision.v > VERSION:
+            raise UserError("The decisions were written by a newer podledger. Upgrade this one.")
+        yield decision
+
+
+async def from_tables(connection: Connection, cluster: str, past: Past) -> Snapshot | None:
+    """Reads only the decisions made in the object's lifetime. None if the tables do not hold the name."""
+    snapshot, [name] = Snapshot(await read_tables(connection, cluster)), past.names
+    if past.kind == "pod" and (timelines := namesakes(snapshot, name, past)):
+        born = timelines[-1].created
+    elif past.kind == "node" and (machine := snapshot.names.get(name)):
+        born = machine.began
+        past.names.update(part.metadata.name for part in machine.parts)
+    else:
+        return None
+    # Looking for bytes is far quicker than decoding. Launches are kept because nominations refer to them.
+    needles = [msgspec.json.encode(name.rpartition("/")[2]) for name in past.names] + [b'"kind":"launch"']
+    async for values in read_topic(connection, "decisions", cluster, since=born - CLOCK_MARGIN):
+        past.add((), decoded(value for value in values if value and any(needle in value for needle in needles)))
+    return snapshot

@@ -1,0 +1,85 @@
+"""Answers a view from this worker's committed tables, or from the worker that owns the cluster."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from podledger.explain.names import NotFound, near
+from podledger.explain.snapshot import Snapshot
+from podledger.web.errors import Refusal
+from podledger.web.peers import Peers
+from podledger.web.views import VIEWS, Query, View
+from streams.log.times import rfc3339
+
+if TYPE_CHECKING:
+    from streams.agents.worker import Worker
+
+VERSION = 1
+
+# Readers share a snapshot and its indexes for this long, so that their number hardly matters to the worker.
+SNAPSHOT_SECONDS = 1.5
+STALE_SECONDS = 15.0
+
+
+class Api:
+    def __init__(self, worker: "Worker", peers: Peers) -> None:
+        self._worker = worker
+        self._peers = peers
+        self._snapshots: dict[str, Snapshot] = {}
+        # One thread: views must not hold up the event loop, nor take the threads that scrapes need.
+        self._thread = ThreadPoolExecutor(1, "page")
+
+    async def answer(self, name: str, query: Mapping[str, str], forwarded: bool) -> tuple[int, bytes]:
+        if name == "clusters":
+            found = self._peers.own() if forwarded else await self._peers.everyone()
+            return 200, msgspec.json.encode({"v": VERSION} | msgspec.structs.asdict(found))
+        if name not in VIEWS:
+            raise Refusal(404, f"There is no such view. The API has: clusters, {', '.join(VIEWS)}.")
+        cluster = query.get("cluster") or await self._only_cluster()
+        if cluster in self._worker.cluster_names():
+            snapshot = self._snapshot(cluster)
+            loop = asyncio.get_running_loop()
+            return 200, await loop.run_in_executor(self._thread, _render, VIEWS[name], snapshot, Query(query))
+        if not forwarded:
+            if owner := await self._peers.owner(cluster):
+                return await self._peers.forward(owner, name, {**query, "cluster": cluster})
+            known = await self._peers.everyone()
+            if known.complete:
+                suggestions = near(cluster, known.clusters) or known.clusters[:5]
+                raise Refusal(404, f"No cluster is named {cluster}.", about="cluster", suggestions=suggestions)
+        raise Refusal(503, "No worker has this cluster now: one is restoring its tables, or cannot be reached.")
+
+    async def _only_cluster(self) -> str:
+        names = (await self._peers.everyone()).clusters
+        if len(names) != 1:
+            raise Refusal(400, "Add cluster=NAME to the query." if names else "No cluster has reported yet.")
+        return names[0]
+
+    def _snapshot(self, cluster: str) -> Snapshot:
+        if cluster not in self._snapshots:
+            self._snapshots[cluster] = Snapshot(self._worker.snapshot(cluster))
+            asyncio.get_running_loop().call_later(SNAPSHOT_SECONDS, self._snapshots.pop, cluster)
+        return self._snapshots[cluster]
+
+
+def _render(view: View, snapshot: Snapshot, query: Query) -> bytes:
+    age = max(time.time() - snapshot.now, 0.0)
+    stale = "" if snapshot.coverage.current else snapshot.coverage.doubt
+    if not stale and age > STALE_SECONDS:
+        stale = "the watcher has stopped, the workers are behind, or the log is a recording"
+    envelope = {
+        "v": VERSION,
+        "cluster": snapshot.tables.cluster,
+        "now": rfc3339(snapshot.now),
+        "ageSeconds": round(age, 3),
+        "stale": stale or None,
+    }
+    try:
+        return msgspec.json.encode(envelope | view(snapshot, query))
+    except NotFound as miss:
+        message = f"{miss.cause} `podledger explain` also searches the log for deleted ones."
+        raise Refusal(404, message, about=miss.kind, suggestions=miss.suggestions) from None

@@ -1,0 +1,10 @@
+"""How the API says no."""
+
+from typing import Any
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.status = status
+        self.body = {"error": message, **details}

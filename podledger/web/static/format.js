@@ -1,0 +1,41 @@
+// Numbers and times as people read them.
+
+export function duration(seconds) {
+  if (seconds == null) return "–";
+  if (seconds < 9.995) return `${+seconds.toFixed(2)}s`;
+  if (seconds < 59.95) return `${+seconds.toFixed(1)}s`;
+  const whole = Math.round(seconds);
+  const [size, unit, part, partUnit] =
+    whole >= 86400 ? [86400, "d", 3600, "h"] : whole >= 3600 ? [3600, "h", 60, "m"] : [60, "m", 1, "s"];
+  const rest = Math.floor((whole % size) / part);
+  return `${Math.floor(whole / size)}${unit}${rest ? `\u00a0${rest}${partUnit}` : ""}`;
+}
+
+export const epoch = (stamp) => Date.parse(stamp) / 1000;
+export const age = (stamp, now) => duration(Math.max(0, Math.round(epoch(now) - epoch(stamp))));
+export const count = (number) => number.toLocaleString("en-US");
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+
+export function hourly(price, estimated) {
+  const digits = Math.abs(price) < 1 && price ? 3 : 2;
+  const amount = Math.abs(price).toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+  return `${price < 0 ? "−" : ""}$${amount}/h${estimated ? "\u00a0est." : ""}`;
+}
+
+export function quantity(resource, amount) {
+  if (resource === "memory" || resource.includes("storage") || resource.startsWith("hugepages")) {
+    return amount < 2 ** 30 ? `${Math.round(amount / 2 ** 20)}Mi` : `${+(amount / 2 ** 30).toFixed(1)}Gi`;
+  }
+  return `${+amount.toFixed(3)}`;
+}
+
+const timeFormat = (options) => {
+  const { format } = new Intl.DateTimeFormat("en-GB", options);
+  return (seconds) => format(seconds * 1000);
+};
+const HOUR_AND_MINUTE = { hour: "2-digit", minute: "2-digit" };
+export const clockSeconds = timeFormat({ ...HOUR_AND_MINUTE, second: "2-digit" });
+export const clockMinutes = timeFormat(HOUR_AND_MINUTE);
+export const calendarDay = timeFormat({ day: "numeric", month: "short" });
+export const moment = timeFormat({ dateStyle: "medium", timeStyle: "long" });

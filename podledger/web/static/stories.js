@@ -1,0 +1,125 @@
+// One pod or one node, as `podledger explain` tells it.
+
+import { NODE_PHASES, waterfall } from "./charts.js";
+import { h } from "./dom.js";
+import { age, clockSeconds, count, duration, epoch, hourly, plural, quantity } from "./format.js";
+import { use } from "./lists.js";
+import { badge, card, choice, disruption, facts, nothing, offering, second, table, timeOf } from "./parts.js";
+import { changed, link } from "./route.js";
+
+const STAMPS = {
+  created: "Created",
+  ungated: "Gates removed",
+  firstSeen: "Found unschedulable",
+  attempted: "First tried",
+  scheduled: "First placed",
+  bound: "Bound",
+  running: "Running",
+  ready: "Ready",
+  ended: "Wait ended",
+  deleted: "Deleted",
+};
+
+const nodeLink = (name) => name && link("node", { name }, name);
+const podLink = (pod) => link("pod", pod, `${pod.namespace}/${pod.name}`);
+const amounts = (resources) => Object.entries(resources).map(([name, amount]) => `${name} ${quantity(name, amount)}`).join(" · ");
+const launchWaterfall = (launch) => waterfall(launch.phases, { names: NODE_PHASES, unfinished: !launch.finished });
+
+function target(found) {
+  if (!found) return null;
+  if (found.kind === "node") return nodeLink(found.name);
+  if (found.kind === "nodeclaim") return ["NodeClaim ", nodeLink(found.name)];
+  const { launch } = found;
+  return launch ? `a new node: ${offering(launch)}, ${hourly(launch.price, launch.priceEstimated)}` : ["a new node, launch ", h("code", found.name)];
+}
+
+export function podView({ pods, now }, { uid }) {
+  const pod = pods.find((one) => one.uid === uid) ?? pods[0];
+  const namesakes = pods.slice(0, 8).map((one) => [one.uid, `${clockSeconds(epoch(one.createdAt))} ${one.deleted ? "deleted" : one.state}`]);
+  const stamps = [
+    ["Stamp", (row) => STAMPS[row.name]],
+    ["At", (row) => timeOf(row.at)],
+    ["After", (row) => (row.seconds === null ? "" : `+${duration(row.seconds)}`), "num"],
+  ];
+  const unfinished = pod.outcome === "pending" || pod.outcome === "deleted";
+  return [
+    h(
+      "div.title",
+      h("div", h("h1", `${pod.namespace}/${pod.name} `, badge(pod.state), " ", pod.deleted && pod.state !== "deleted" && badge("deleted")), h("p.muted", pod.workload || "A pod without an owner")),
+      pods.length > 1 && h("div", h("span.second", `${pods.length} pods had this name `), choice("Pods of this name", namesakes, pod.uid, (other) => changed({ uid: other }))),
+    ),
+    uid && pod.uid !== uid && h("p.notice", "The pod in this link was deleted and is no longer kept here. This is the newest pod of its name; podledger explain pod --all finds the other."),
+    pod.why && h("p.card.now", h("b", `Waiting for ${duration(pod.seconds)}: `), pod.why),
+    h(
+      "div.pair",
+      card("Where the wait went", { note: !pod.sampled && "Not counted in percentiles: it started before the log, or a clock was wrong" }, waterfall(pod.phases, { unfinished })),
+      card("Stamps", {}, table(stamps, pod.stamps, { key: (row) => row.name })),
+    ),
+    h(
+      "div.pair",
+      card("Placement", {}, facts([
+        ["Requests", pod.requests && (amounts(pod.requests) || "nothing")],
+        ["Batch", pod.batch && `number ${count(pod.batch.number)}, of ${plural(pod.batch.size, "trigger")}`],
+        ["First nominated to", target(pod.firstNominated)],
+        ["Last nominated to", pod.nominated?.name !== pod.firstNominated?.name && target(pod.nominated)],
+        ["Bound to", nodeLink(pod.node)],
+        ["Pool", pod.pool],
+        ["kube-scheduler", pod.schedulerMessage],
+        ["Would move", pod.move && [`if its node goes (${pod.move.reason}), to `, target(pod.move.target)]],
+        ["UID", h("code", pod.uid)],
+      ])),
+      pod.nodeLaunch && card("Its node's launch", { note: [nodeLink(pod.nodeLaunch.name), `, begun ${age(pod.nodeLaunch.startedAt, now)} ago`] }, launchWaterfall(pod.nodeLaunch)),
+    ),
+  ];
+}
+
+function verdict(node, now) {
+  if (node.disruption) return card(node.status === "proposed" ? "It can go" : "It is leaving", {}, disruption(node.disruption, link, true));
+  const columns = [
+    ["Reason", (cause) => badge(cause.reason)],
+    ["Detail", (cause) => [cause.detail, second(cause.meaning)], "name"],
+    ["For", (cause) => age(cause.since, now), "num"],
+  ];
+  return card("Why it stays", {}, table(columns, node.causes, { empty: node.summary }));
+}
+
+export function nodeView({ nodes: [node], now }) {
+  const conditions = [
+    ["Condition", (row) => [row.type, row.of === "NodeClaim" && h("span.second", " of the NodeClaim")]],
+    ["Status", (row) => row.status],
+    ["Reason", (row) => row.reason, "optional"],
+    ["For", (row) => (row.since ? age(row.since, now) : "–"), "num"],
+  ];
+  const pods = [
+    ["Pod", podLink, "name"],
+    ["Workload", (pod) => pod.workload, "name.optional"],
+    ["CPU", (pod) => quantity("cpu", pod.requests.cpu ?? 0), "num"],
+    ["Memory", (pod) => quantity("memory", pod.requests.memory ?? 0), "num"],
+  ];
+  const nominations = [
+    ["Pod", ({ pod }) => podLink(pod), "name"],
+    ["Because", (row) => row.because, "words"],
+  ];
+  const room = (resource) => [use(node, resource), second(`${quantity(resource, node[resource].requested)} of ${quantity(resource, node[resource].allocatable)} requested`)];
+  return [
+    h("div.title", h("div", h("h1", `${node.name} `, badge(node.status)), h("p.muted", [node.pool, offering(node)].filter(Boolean).join(" · ")))),
+    verdict(node, now),
+    h(
+      "div.pair",
+      card("Use", {}, facts([
+        ["CPU", room("cpu")],
+        ["Memory", room("memory")],
+        ["Cost", node.price ? hourly(node.price, node.priceEstimated) : "unknown"],
+        ["NodeClaim", node.nodeClaim],
+        ["Taints", node.taints.join(", ")],
+      ])),
+      card("Launch", { note: node.launch.startedAt && ["Begun ", timeOf(node.launch.startedAt)] }, node.launch.seconds ? launchWaterfall(node.launch) : nothing("Its stamps show no launch time.")),
+    ),
+    h(
+      "div.pair",
+      card("Conditions", {}, table(conditions, node.conditions, { empty: "None reported." })),
+      card("Nominations", { note: "Pods that would come here" }, table(nominations, node.nominations, { key: ({ pod }) => pod.uid, empty: "No pod is nominated to it." })),
+    ),
+    card("Pods", { note: plural(node.pods, "pod") }, table(pods, node.residents, { key: (pod) => pod.uid, empty: "It has no pods." })),
+  ];
+}

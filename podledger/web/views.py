@@ -1,0 +1,210 @@
+"""The API's views. Each is a function of one cluster's tables and of the query."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
+
+from podledger.explain.blockers import blockers
+from podledger.explain.disruptions import churn_json, disruption_json
+from podledger.explain.figures import Json, percentiles, pod_row, series, state, wait
+from podledger.explain.launches import NodeLaunch
+from podledger.explain.nodes import node_row, node_stories, status
+from podledger.explain.past import Past
+from podledger.explain.pods import launch_json, pod_stories
+from podledger.explain.snapshot import Snapshot
+from podledger.web.errors import Refusal
+from streams.disruption.tables import BUDGETS, CHURN, STANDING
+from streams.scheduling.labels import INSTANCE_TYPE, ZONE, well_known
+from streams.state.nodes import pool_name
+from streams.timelines import history
+from streams.timelines.timeline import TIMELINES, WAITING, Timeline
+from streams.timelines.waits import Tally, waits
+
+PAGE = 50
+MAX_PAGE = 500
+MAX_QUERY = 512
+CAUSES_SHOWN = 8
+MOVES_SHOWN = 200
+WINDOWS = {"15m": 900, "1h": 3600, "24h": 86400}
+
+
+class Query:
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = values
+
+    def text(self, name: str) -> str:
+        value = self._values.get(name, "")
+        if len(value) > MAX_QUERY:
+            raise Refusal(400, f"{name} may have up to {MAX_QUERY} characters.")
+        return value
+
+    def one_of(self, name: str, choices: Collection[str]) -> str:
+        value = self.text(name) or next(iter(choices))
+        if value not in choices:
+            raise Refusal(400, f"{name} must be one of: {', '.join(choices)}.")
+        return value
+
+    def page(self, size: int = PAGE) -> tuple[int, int]:
+        return self._number("offset", 0, 10**9), self._number("limit", size, MAX_PAGE)
+
+    def name(self) -> str:
+        if not self.text("name"):
+            raise Refusal(400, "Add name=NAME to the query.")
+        return self.text("name")
+
+    def terms(self) -> list[str]:
+        return list(dict.fromkeys(self.text("q").lower().split()))
+
+    def _number(self, name: str, default: int, most: int) -> int:
+        value = self.text(name) or str(default)
+        if not value.isdecimal() or int(value) > most:
+            raise Refusal(400, f"{name} must be a whole number from 0 to {most}.")
+        return int(value)
+
+
+View = Callable[[Snapshot, Query], Json]
+
+
+def overview(snapshot: Snapshot, query: Query) -> Json:
+    tables, now = snapshot.tables, snapshot.now
+    window = query.one_of("window", WINDOWS)
+    seconds = WINDOWS[window]
+    points = history.recent(tables, now, seconds)
+    total = Tally()
+    for tally in points.values():
+        total.merge(tally)
+    waiting = tables[WAITING].values()
+    for timeline in waiting:
+        for name, took, finished in waits(timeline, now) if timeline.sampled else ():
+            if name in total.latencies:
+                total.latencies[name].add(took, finished)
+    prices = [snapshot.price(machine) for machine in snapshot.machines]
+    return {
+        "window": window,
+        "latencies": {name: percentiles(latency) for name, latency in total.latencies.items()},
+        "series": series(points, max(now - seconds, snapshot.began), now, history.WINDOWS[seconds]),
+        "waiting": {
+            "count": len(waiting),
+            "oldestSeconds": max((wait(timeline, now) for timeline in waiting), default=0),
+            "causes": _causes(waiting, now),
+        },
+        "nodes": {
+            "count": len(prices),
+            "price": round(math.fsum(price for price, _ in prices), 6),
+            "priceEstimated": any(estimated for _, estimated in prices),
+        },
+        "blockers": blockers(tables),
+        "proposals": _savings(snapshot),
+    }
+
+
+def _causes(waiting: Iterable[Timeline], now: float) -> list[Json]:
+    """Pods of one workload in one state are one cause. The causes with the most waiting in all come first."""
+    groups: dict[tuple[str, str, str], list[Timeline]] = {}
+    for timeline in waiting:
+        groups.setdefault((state(timeline), timeline.namespace, timeline.workload), []).append(timeline)
+    keys = heapq.nsmallest(CAUSES_SHOWN, groups, key=lambda key: (math.fsum(t.created - now for t in groups[key]), key))
+    oldest = {key: min(groups[key], key=lambda t: (t.created, t.uid)) for key in keys}
+    return [{"pods": len(groups[key]), "oldest": pod_row(oldest[key], now)} for key in keys]
+
+
+def _savings(snapshot: Snapshot) -> Json:
+    proposed = [row.decision for row in snapshot.tables[STANDING].values() if row.decision.status == "proposed"]
+    return {
+        "count": len(proposed),
+        "savings": round(math.fsum(decision.savings for decision in proposed), 6),
+        "priceEstimated": any(decision.price_estimated for decision in proposed),
+    }
+
+
+def pods(snapshot: Snapshot, query: Query) -> Json:
+    show = query.one_of("show", ("waiting", "slowest", "newest"))
+    now, (offset, limit) = snapshot.now, query.page()
+    found: Collection[Timeline] = snapshot.tables[WAITING if show == "waiting" else TIMELINES].values()
+    if show == "slowest":
+        found = [timeline for timeline in found if timeline.sampled]
+    for term in query.terms():
+        found = [t for t in found if term in f"{t.namespace}/{t.name} {t.workload} {t.pool} {t.node}".lower()]
+    states = Counter(map(state, found))
+    if wanted := query.text("state"):
+        found = [timeline for timeline in found if state(timeline) == wanted]
+    if show == "newest":
+        chosen = heapq.nsmallest(offset + limit, found, key=lambda t: (-t.created, t.uid))
+    else:
+        chosen = heapq.nsmallest(offset + limit, found, key=lambda t: (t.created - (t.ready or t.ended or now), t.uid))
+    rows = [pod_row(timeline, now) for timeline in chosen[offset:]]
+    paging = {"total": len(found), "offset": offset, "limit": limit}
+    return paging | {"show": show, "states": dict(sorted(states.items())), "pods": rows}
+
+
+def nodes(snapshot: Snapshot, query: Query) -> Json:
+    orders: dict[str, Callable[[NodeLaunch], Any]] = {
+        "name": lambda machine: 0,
+        "use": lambda machine: snapshot.use(machine).share,
+        "price": lambda machine: -snapshot.price(machine)[0],
+        "since": lambda machine: min((cause.since for cause in snapshot.causes(machine)), default=math.inf),
+    }
+    order, (offset, limit) = query.one_of("sort", orders), query.page()
+    found = snapshot.machines
+    for term in query.terms():
+        found = [machine for machine in found if term in _node_words(machine)]
+    statuses = Counter(status(snapshot, machine) for machine in found)
+    reasons = Counter(reason for machine in found for reason in {c.reason for c in snapshot.causes(machine)})
+    if wanted := query.text("status"):
+        found = [machine for machine in found if status(snapshot, machine) == wanted]
+    if reason := query.text("reason"):
+        found = [machine for machine in found if any(cause.reason == reason for cause in snapshot.causes(machine))]
+    chosen = sorted(found, key=lambda machine: (orders[order](machine), machine.name))[offset : offset + limit]
+    return {
+        "total": len(found),
+        "offset": offset,
+        "limit": limit,
+        "sort": order,
+        "statuses": dict(sorted(statuses.items())),
+        "reasons": dict(sorted(reasons.items())),
+        "nodes": [node_row(snapshot, machine) for machine in chosen],
+    }
+
+
+def _node_words(machine: NodeLaunch) -> str:
+    labels = machine.labels
+    names = [part.metadata.name for part in machine.parts]
+    return " ".join([*names, pool_name(labels), well_known(labels, INSTANCE_TYPE), well_known(labels, ZONE)]).lower()
+
+
+def proposals(snapshot: Snapshot, query: Query) -> Json:
+    tables, (offset, limit) = snapshot.tables, query.page(20)
+    standing = sorted((row.decision for row in tables[STANDING].values()), key=lambda row: (-row.savings, row.id))
+    launches = sorted(snapshot.launches.values(), key=lambda launch: (launch.at, launch.id))
+    nominated = Counter(nomination.target for nomination in snapshot.nominations)
+    churn = heapq.nlargest(PAGE, tables[CHURN].values(), key=lambda row: (row.launched, row.disruption))
+    return _savings(snapshot) | {
+        "total": len(standing),
+        "offset": offset,
+        "limit": limit,
+        "disruptions": [disruption_json(decision, MOVES_SHOWN) for decision in standing[offset : offset + limit]],
+        "launchCount": len(launches),
+        "launches": [launch_json(row) | {"pods": nominated[f"launch/{row.id}"]} for row in launches[:PAGE]],
+        "budgets": [row for _, row in sorted(tables[BUDGETS].items())],
+        "churn": [churn_json(row) for row in churn],
+    }
+
+
+def search(snapshot: Snapshot, query: Query) -> Json:
+    few = Query({"q": query.text("q"), "show": "newest", "limit": "10"})
+    if not few.terms():
+        return {kind: {"total": 0, "offset": 0, "limit": 10, kind: []} for kind in ("pods", "nodes")}
+    return {"pods": pods(snapshot, few), "nodes": nodes(snapshot, few)}
+
+
+VIEWS: dict[str, View] = {
+    "overview": overview,
+    "pods": pods,
+    "pod": lambda snapshot, query: {"pods": pod_stories(snapshot, query.name(), Past())},
+    "nodes": nodes,
+    "node": lambda snapshot, query: {"nodes": node_stories(snapshot, query.name(), Past())},
+    "proposals": proposals,
+    "search": search,
+}
