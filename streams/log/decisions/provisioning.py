@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from streams.log.decisions.base import DecisionBase, PodRef
+from streams.log.decisions.base import DecisionBase, Detail, PodRef
 from streams.log.objects.common import Labels, Taint
 
 
@@ -11,12 +11,21 @@ class Nomination(DecisionBase, kw_only=True):
     node: str | None = None
     node_claim: str | None = None
     launch: str | None = None
+    leaving: str | None = None  # The node that the pod is on now, if it is not pending.
+
+
+class PoolReason(Detail, kw_only=True):
+    node_pool: str
+    reason: str
+    detail: str
 
 
 class Unschedulable(DecisionBase, kw_only=True):
     pod: PodRef
     reason: str
     detail: str
+    pools: tuple[PoolReason, ...] = ()
+    leaving: str | None = None
 
 
 class Launch(DecisionBase, kw_only=True):
@@ -30,3 +39,5 @@ class Launch(DecisionBase, kw_only=True):
     labels: Labels
     taints: tuple[Taint, ...]
     allocatable: dict[str, str]
+    unchecked: tuple[str, ...] = ()  # Labels that the pool requires, and that no known instance type has.
+    detail: str = ""  # What fulfilled it, or why it was withdrawn.

@@ -1,0 +1,302 @@
+"""What-if scheduling on top of the fleet, which it neither changes nor rebuilds.
+
+A simulation is valid until the cluster next changes. It starts as the cluster without its leaving hosts, whose
+pods are nowhere until they are placed. Its answers depend on the cluster and on the steps that still stand, never
+on steps that were rolled back, on the order of the input, or on a clock.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from streams.scheduling.demands import Kin, Rules, kin
+from streams.scheduling.drafts import Ask, Draft, Drafts
+from streams.scheduling.fleet import Fleet
+from streams.scheduling.hostindex import HostIndex, expected_daemons, room
+from streams.scheduling.hosts import Host
+from streams.scheduling.labels import ALIASES, HOSTNAME
+from streams.scheduling.limits import Usage
+from streams.scheduling.outcomes import Caps, Failure, NewNode, Outcome
+from streams.scheduling.reasons import explain, refusal
+from streams.scheduling.repacking import repack
+from streams.scheduling.requests import HostPort
+from streams.scheduling.topology import Group, Topology
+from streams.scheduling.vacancies import Refusals, Vacancies
+from streams.scheduling.volumes import Storage
+from streams.scheduling.wants import Want, Wants
+from streams.state.pods import PodState
+
+# A pod that waits for others to be placed is tried again until a round places nothing, but at most this often.
+_MOST_ROUNDS = 100
+
+NO_CAPS = Caps()
+NO_NEW_NODES = Caps(nodes=0)
+
+_Queue = list[tuple[PodState, Want]]
+
+
+class Simulation:
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self._ranks = fleet.launch_order()
+        self._storage = Storage(fleet.cluster)
+        self._topology = Topology(fleet, may_grow=bool(self._ranks))
+        self._wants = Wants(fleet.cluster, self._storage, self._topology)
+        self._usage = Usage(fleet.usage)
+        self._existing = Vacancies(fleet.index(), self._storage)
+        self._targets = [self._existing] if self._existing.hosts else []
+        self._added: dict[Host, Vacancies] = {}
+        self._removed: dict[Host, None] = {}
+        self._new_nodes: list[NewNode] = []
+        self._undo: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
+        for host in fleet.uninitialized:
+            if host.stalled(fleet.cluster.now):
+                self.exclude(host)
+
+    def checkpoint(self) -> int:
+        return len(self._undo)
+
+    def rollback(self, checkpoint: int) -> None:
+        """Undoes every step since the checkpoint, at the cost of those steps."""
+        undo = self._undo
+        while len(undo) > checkpoint:
+            step, arguments = undo.pop()
+            step(*arguments)
+
+    def exclude(self, host: Host) -> None:
+        """The host keeps its pods, and gets no more."""
+        vacancies, position = self._find(host)
+        vacancies.close(position, 1)
+        self._undo.append((vacancies.close, (position, -1)))
+
+    def remove(self, host: Host) -> None:
+        """Takes one of the fleet's hosts out, with its pods. No pod may have been placed on it in this simulation."""
+        if not host.leaving and host not in self._removed:
+            self.exclude(host)
+            self._removed[host] = None
+            self._count_removal(host, -1)
+            self._undo += [(self._removed.pop, (host,)), (self._count_removal, (host, 1))]
+
+    def add(self, hosts: Iterable[Host], *, targets: bool = True) -> None:
+        """Adds hosts from `Fleet.planned_host` or `NewNode.host`. Unless they are `targets`, only `pin` uses them."""
+        added, daemons = list(hosts), self.fleet.daemons()
+        index = HostIndex(added, [room(host, expected_daemons(host, daemons)) for host in added])
+        vacancies = Vacancies(index, self._storage)
+        for host in added:
+            self._added[host] = vacancies
+            self._usage.count_host(host, 1)
+            self._undo += [(self._added.pop, (host,)), (self._usage.count_host, (host, -1))]
+        if targets and added:
+            self._targets.append(vacancies)
+            self._undo.append((self._targets.pop, ()))
+
+    def pin(self, pod: PodState, host: Host) -> Failure | None:
+        """Reserves room for the pod on the host, or says which hard constraint forbids that and changes nothing.
+
+        Spread and affinity depend on what is placed already, so pin pods in the order of `Outcome.placed`.
+        """
+        want = self._wants.of(pod)
+        vacancies, position = self._find(host)
+        checks = self._topology.checks(want.ladder[-1], want.kin)
+        self._topology.prepare(checks)
+        failure = want.problem or refusal(vacancies, position, want, checks)
+        if failure is None:
+            self._take(vacancies, position, want)
+        return failure
+
+    def move_to_fleet(self, pod: PodState, pinned_to: Host, relaxed: int) -> Host:
+        """Moves a pod from an added host to one of the fleet's, if any takes it. Returns where it is then.
+
+        It gives up `relaxed` of its preferences, and no more.
+        """
+        want, existing = self._wants.of(pod), self._existing
+        if not existing.hosts:
+            return pinned_to
+        start, source = self.checkpoint(), self._find(pinned_to)
+        self._give_back(*source, want)
+        self._undo.append((self._put, (*source, want)))
+        rules = want.ladder[min(relaxed, len(want.ladder) - 1)]
+        checks = self._topology.checks(rules, want.kin)
+        self._topology.prepare(checks)
+        position = existing.find(want, rules, checks, {})
+        if position < 0:
+            self.rollback(start)
+            return pinned_to
+        self._take(existing, position, want)
+        return existing.hosts[position]
+
+    def place(self, pods: Iterable[PodState], caps: Caps = NO_CAPS, *, give_up: bool = False) -> Outcome:
+        """Places each pod on the first host that takes it, or else on a new node.
+
+        The new nodes count for topology and limits from then on, but later calls put no pods on them. With
+        `give_up` it stops at the first pod that surely fails, which is then the only one in `failed`.
+        """
+        queue = [(pod, self._wants.of(pod)) for pod in pods]
+        queue.sort(key=lambda entry: (entry[1].order, entry[0].created, entry[0].uid))
+        if caps.nodes is None and (outcome := self._spread_in_place(queue)):
+            return outcome
+        placing = _Placing(self, queue, caps)
+        waiting = placing.run(give_up)
+        outcome = placing.outcome
+        explained: dict[object, Failure] = {}
+        for pod, want in waiting:
+            key = (want.ladder, want.kin, want.requests, want.attachments)
+            if want.problem is None and key not in explained:
+                ask = placing.ask(want, want.ladder[-1])
+                self._topology.prepare(ask.checks)
+                explained[key] = explain(want, ask, self._targets, placing.drafts, self.fleet.pools.values())
+            outcome.failed[pod.uid] = want.problem or explained[key]
+        if placing.drafts.list:
+            placing.drafts.release()
+            # Other nodes would leave other room under a limit, which the reasons above no longer describe.
+            limited = any(reason == "limits" for failure in explained.values() for _, reason, _ in failure.pools)
+            self._launch(placing.drafts.list if limited else repack(placing.drafts), outcome)
+        return outcome
+
+    def _spread_in_place(self, queue: _Queue) -> Outcome | None:
+        """Spread counts the domains that a new node would add. If no node is needed without those, none will come."""
+        ladders = {want.ladder for _, want in queue}
+        spreads = any(found.kind == "spread" for ladder in ladders for found in ladder[0].constraints)
+        if not (spreads and self._topology.may_grow) or self._added or self._new_nodes:
+            return None
+        start, self._topology.may_grow = self.checkpoint(), False
+        placing = _Placing(self, queue, NO_NEW_NODES, relax=False)
+        waiting = placing.run(give_up=True)
+        self._topology.may_grow = True
+        if waiting:
+            self.rollback(start)
+        return None if waiting else placing.outcome
+
+    def _launch(self, drafts: list[Draft], outcome: Outcome) -> None:
+        for draft in drafts:
+            asks = {ask for _, _, ask in draft.guests}
+            keys = {need.key for ask in asks for term in ask.rules.nodes.terms for need in term}
+            keys.update(check.key for ask in asks for check in ask.checks if not check.group.tally.of_owners)
+            node = NewNode(
+                f"new {len(self._new_nodes)}",
+                draft.menu,
+                draft.menu.offers.cheapest(draft.offers),
+                draft.offers,
+                [pod for pod, _, _ in draft.guests],
+                tuple(keys & ALIASES.keys()),
+            )
+            host = node.host
+            outcome.new_nodes.append(node)
+            self._new_nodes.append(node)
+            self._usage.count_host(host, 1)
+            self._undo += [(self._new_nodes.pop, ()), (self._usage.count_host, (host, -1))]
+            for pod, _, ask in draft.guests:
+                outcome.placed[pod.uid] = host
+                self._topology.shift(ask.kin, host, 1)
+                self._undo.append((self._topology.shift, (ask.kin, host, -1)))
+
+    def _find(self, host: Host) -> tuple[Vacancies, int]:
+        vacancies = self._added.get(host, self._existing)
+        return vacancies, vacancies.index.position[host]
+
+    def _take(self, vacancies: Vacancies, position: int, want: Want) -> None:
+        self._put(vacancies, position, want)
+        self._undo.append((self._give_back, (vacancies, position, want)))
+
+    def _put(self, vacancies: Vacancies, position: int, want: Want) -> None:
+        vacancies.take(position, want, 1)
+        self._topology.shift(want.kin, vacancies.hosts[position], 1)
+
+    def _give_back(self, vacancies: Vacancies, position: int, want: Want) -> None:
+        vacancies.take(position, want, -1)
+        self._topology.shift(want.kin, vacancies.hosts[position], -1)
+
+    def _count_removal(self, host: Host, sign: int) -> None:
+        self._usage.count_host(host, sign)
+        shift = self._topology.shift
+        for pod in host.pods.values():
+            if pod.deleting is None:
+                shift(kin(pod.template), host, sign)
+
+
+class _Placing:
+    """One call of `Simulation.place`."""
+
+    def __init__(self, simulation: Simulation, queue: _Queue, caps: Caps, relax: bool = True) -> None:
+        self.outcome = Outcome()
+        strict = simulation.fleet.cluster.policy.min_values == "strict"
+        self.drafts = Drafts(simulation._ranks, simulation._topology, simulation._usage, caps, strict)
+        self._take = simulation._take
+        self._targets = simulation._targets
+        self._topology = simulation._topology
+        self._queue = queue
+        self._steps = None if relax else 1
+        self._refusals: Refusals = {}
+        self._asks: dict[tuple[Rules, Kin, tuple[HostPort, ...]], Ask] = {}
+        self._checked: set[Group] | None = None
+
+    def run(self, give_up: bool) -> _Queue:
+        """Returns the pods that found no place."""
+        placed, queue = self.outcome.placed, self._queue
+        failed: _Queue = []
+        stuck: dict[Want, int] = {}  # How many pods were placed when such a pod last failed.
+        for _ in range(_MOST_ROUNDS):
+            waiting: _Queue = []
+            before = len(placed)
+            for entry in queue:
+                pod, want = entry
+                if want.problem is None and stuck.get(want) != len(placed) and self._attempt(pod, want):
+                    continue
+                stuck[want] = len(placed)
+                # Only spread and affinity can be met later by placing other pods.
+                if want.problem is None and any(found.kind != "anti-affinity" for found in want.ladder[-1].constraints):
+                    waiting.append(entry)
+                elif give_up:
+                    return [entry]
+                else:
+                    failed.append(entry)
+            queue = waiting
+            if not queue or len(placed) == before:
+                break
+        return queue[:1] if give_up else failed + queue
+
+    def ask(self, want: Want, rules: Rules) -> Ask:
+        key = (rules, want.kin, want.requests.ports)
+        if key not in self._asks:
+            checked = self._checked_groups()
+            checks = [check for check in self._topology.checks(rules, want.kin) if check.group in checked]
+            counted = sorted(checked.intersection(self._topology.counting[want.kin]), key=lambda group: group.tally)
+            per_host = any(group.key == HOSTNAME for group in (*counted, *(check.group for check in checks)))
+            self._asks[key] = Ask(*key, checks, counted, per_host or bool(want.requests.ports))
+        return self._asks[key]
+
+    def _checked_groups(self) -> set[Group]:
+        """Those that matter to these pods. The topology also has the groups of earlier steps."""
+        if self._checked is None:
+            kinds = {(want.ladder[0], want.kin) for _, want in self._queue}
+            owned = {term for _, alike in kinds for term in alike.repels}
+            self._checked = {
+                check.group
+                for rules, alike in kinds
+                for check in self._topology.checks(rules, alike)
+                if not check.group.tally.of_owners or check.group.counts or check.group.tally in owned
+            }
+        return self._checked
+
+    def _attempt(self, pod: PodState, want: Want) -> bool:
+        for relaxed, rules in enumerate(want.ladder[: self._steps]):
+            checks = self._topology.checks(rules, want.kin)
+            if checks:
+                self._topology.prepare(checks)
+            for vacancies in self._targets:
+                position = vacancies.find(want, rules, checks, self._refusals)
+                if position >= 0:
+                    self._take(vacancies, position, want)
+                    self.outcome.placed[pod.uid] = vacancies.hosts[position]
+                    break
+            else:
+                if self.drafts.caps.nodes == 0 or not self.drafts.place(pod, want.requests, self.ask(want, rules)):
+                    continue
+                self.outcome.placed[pod.uid] = _DRAFTED
+            if relaxed:
+                self.outcome.relaxed[pod.uid] = relaxed
+            return True
+        return False
+
+
+# Holds a pod's place in the order until its new node is settled.
+_DRAFTED = Host(kind="launch", name="", uid="", labels={}, taints=(), allocatable={}, capacity={})
