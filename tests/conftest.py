@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.support.kafka", "tests.support.kubernetes", "tests.support.tools"]
+pytest_plugins = ["tests.support.kafka", "tests.support.kubernetes"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
