@@ -69,6 +69,9 @@ def _from_kubeconfig(paths: list[str], context: str | None) -> Credentials:
         problem = f"has no context {context}" if context else "has no current context"
         raise UserError(f"The kubeconfig {problem}. Give --context with one of: {', '.join(known) or '(none)'}.")
     chosen = merged.config["contexts"].get_with_name(context)["context"]
+    cluster = merged.config["clusters"].get_with_name(chosen["cluster"])["cluster"]
+    if not cluster.safe_get("server"):  # The client would try localhost.
+        raise ConfigException(f"the cluster {chosen['cluster']} has no server")
     entry = merged.config["users"].get_with_name(chosen.safe_get("user"), safe=True)
     user = (entry and entry.safe_get("user")) or {}
 
@@ -76,7 +79,6 @@ def _from_kubeconfig(paths: list[str], context: str | None) -> Credentials:
     # A refreshed OIDC token is saved, since its provider accepts each refresh token once. A plugin's never is.
     persist = None if user.get("exec") else merged.save_changes
     if user.get("exec"):
-        cluster = merged.config["clusters"].get_with_name(chosen["cluster"])["cluster"]
         expires = _run_plugin(entry["user"], cluster)
     configuration = Configuration()
     KubeConfigLoader(merged.config, context, config_base_path=None, config_persister=persist).load_and_set(

@@ -1,0 +1,216 @@
+"""The watcher inside the test's process, and a scripted API server for faults that a real one cannot be given."""
+
+import asyncio
+import json
+import re
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+from producers.watcher.api import connect
+from producers.watcher.watcher import Watcher, check_access
+from streams.ledger import Ledger
+from streams.log.records import encode
+from streams.state.tables import Tables
+from tests.support.processes import eventually
+
+
+class Watching:
+    """A context manager, and the watcher's `LogWriter`. Clear `flowing` to hold it back, or set `failure`."""
+
+    def __init__(self, kubeconfig, context=None, after=None, **options):
+        """`after` is an earlier `Watching`, whose log this one continues."""
+        self.records = list(after.records) if after else []
+        self.flowing = threading.Event()
+        self.flowing.set()
+        self.failure = None
+        self.watcher = None
+        self._loop = asyncio.new_event_loop()
+        self._task = self._loop.create_task(self._run(kubeconfig, context, options))
+        self._thread = threading.Thread(target=self._loop.run_until_complete, args=[asyncio.wait([self._task])])
+
+    async def _run(self, kubeconfig, context, options):
+        async with connect(kubeconfig, context) as api:
+            await check_access(api)
+            self.watcher = Watcher(api, self, **options)
+            await self.watcher.run()
+
+    async def begin(self):
+        return self.records[-1].observed_at.timestamp() if self.records else 0.0
+
+    async def write(self, records):
+        while not self.flowing.is_set():
+            await asyncio.sleep(0.01)
+        failure, self.failure = self.failure, None
+        if failure:
+            raise failure
+        self.records += records
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._loop.call_soon_threadsafe(self._task.cancel)
+        self._thread.join()
+        self._loop.close()
+        if not self._task.cancelled():
+            self._task.result()
+        check_times(self.records)
+
+    def until(self, check):
+        """Like `eventually`, but a watcher that has failed says so at once."""
+        return eventually(lambda: self._task.result() if self._task.done() else check())
+
+    def until_fresh(self):
+        self.until(lambda: self.watcher and not self.watcher.unready and self.stale() == ())
+        return self
+
+    def stale(self):
+        """What the last heartbeat of this epoch names, or None before the first."""
+        for record in reversed(self.records):
+            if record.type in ("HEARTBEAT", "START"):
+                return record.stale if record.type == "HEARTBEAT" else None
+        return None
+
+    def changes(self, kind="Pod"):
+        """Each as (type, name, late)."""
+        mine = [record for record in self.records if type(record.object).__name__ == kind]
+        return [(record.type, record.object.metadata.name, record.late) for record in mine]
+
+    def count(self, type, kind=""):
+        return sum(record.type == type and record.kind == kind for record in self.records)
+
+    def text(self):
+        return b"\n".join(map(encode, self.records)).decode()
+
+    def ledger(self):
+        ledger = Ledger(Tables("test"))
+        for record in self.records[:]:
+            ledger.apply(record)
+        return ledger
+
+    def pods(self):
+        """The names of the pods that the log says exist."""
+        return sorted(pod.name for pod in self.ledger().cluster.pods.values())
+
+
+def check_times(records):
+    for earlier, later in zip(records, records[1:], strict=False):  # noqa: RUF007
+        assert earlier.observed_at <= later.observed_at
+        if earlier.type == "HEARTBEAT" or later.type == "START":
+            assert earlier.observed_at < later.observed_at
+
+
+def raw_pod(name, version, **fields):
+    metadata = {"name": name, "namespace": "default", "uid": f"uid-{name}", "resourceVersion": str(version)}
+    return {"kind": "Pod", "apiVersion": "v1", "metadata": metadata, "spec": {"containers": [{"name": "c"}]}} | fields
+
+
+def event(type, found):
+    return json.dumps({"type": type, "object": found}).encode() + b"\n"
+
+
+def page(version, *items, next_page=""):
+    return {"metadata": {"resourceVersion": str(version), "continue": next_page}, "items": items}
+
+
+END, BREAK, HANG = "end", "break", "hang"
+
+
+class ScriptedApi(ThreadingHTTPServer):
+    """Every kind but pods is empty and quiet. Each list of pods takes the next of `lists`, and keeps the last.
+
+    A list's answer is a page or an HTTP status. A watch takes the next of `watches`: a status, or an iterable of
+    bytes to send, which may end in END, BREAK or HANG. Otherwise the watch stays open until its timeout.
+    """
+
+    def __init__(self, directory):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.lists, self.watches = deque([page(1)]), deque()
+        self.version = None  # For a list with a limit of 1. By default, the highest that was sent.
+        self.highest = 1
+        self.requests = []  # Of pods: the time and the query.
+        self.closing = threading.Event()
+        self.kubeconfig = directory / "kubeconfig"
+        cluster = {"name": "c", "cluster": {"server": f"http://127.0.0.1:{self.server_port}"}}
+        context = {"name": "c", "context": {"cluster": "c"}}
+        self.kubeconfig.write_text(json.dumps({"current-context": "c", "clusters": [cluster], "contexts": [context]}))
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.02]).start()
+        return self
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def script(self, lists=(), watches=()):
+        self.lists, self.watches = deque(lists or self.lists), deque(watches)
+
+    def watched(self):
+        """The version that each watch began from."""
+        return [query["resourceVersion"] for _, query in self.requests if "watch" in query]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self):
+        api, url = self.server, urlsplit(self.path)
+        query = dict(parse_qsl(url.query))
+        if "karpenter" in url.path:
+            return self._answer(404)
+        if query.get("limit") == "1":
+            return self._answer(page(api.version or api.highest))
+        # The check of permissions at the start opens a watch of one second.
+        if not url.path.endswith("/pods") or query.get("timeoutSeconds") == "1":
+            return self._stream([], query) if "watch" in query else self._answer(page(1))
+        api.requests.append((time.monotonic(), query))
+        if "watch" not in query:
+            return self._answer(api.lists.popleft() if len(api.lists) > 1 else api.lists[0])
+        script = api.watches.popleft() if api.watches else []
+        return self._answer(script) if isinstance(script, int) else self._stream(script, query)
+
+    def _answer(self, answer):
+        status = answer if isinstance(answer, int) else 200
+        body = json.dumps(answer if status == 200 else {"kind": "Status", "code": status, "message": "no"}).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        if status == 429:
+            self.send_header("Retry-After", "1")
+        self.end_headers()
+        self.wfile.write(self._noting_versions(body))
+
+    def _noting_versions(self, data):
+        self.server.highest = max([self.server.highest, *map(int, re.findall(rb'"resourceVersion": "(\d+)"', data))])
+        return data
+
+    def _stream(self, script, query):
+        end = time.monotonic() + int(query["timeoutSeconds"])
+        self.send_response(200)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for step in script:
+            if step == END:
+                break
+            if step in (BREAK, HANG):
+                self.server.closing.wait(None if step == HANG else 0.2)
+                self.close_connection = True
+                return
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(step), self._noting_versions(step)))
+        else:
+            self.server.closing.wait(end - time.monotonic())
+        self.wfile.write(b"0\r\n\r\n")

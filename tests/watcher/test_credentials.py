@@ -1,0 +1,214 @@
+"""Logging in to a real API server."""
+
+import asyncio
+import base64
+import json
+import os
+import sys
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from kubernetes.config import incluster_config
+
+from producers.watcher import credentials
+from producers.watcher.api import ApiError, connect
+from streams.errors import UserError
+from tests.support.processes import free_port, podledger
+
+PLUGIN = """
+import json, pathlib, sys
+answer = pathlib.Path(sys.argv[1])
+with open(answer.with_suffix(".runs"), "a") as runs:
+    runs.write("x")
+if not answer.exists():
+    sys.exit("the session\\nhas expired")
+status = json.loads(answer.read_text())
+print(json.dumps({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status}))
+"""
+
+
+@pytest.fixture
+def plane(shared_control_plane, monkeypatch, tmp_path):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    return shared_control_plane
+
+
+async def whoami(api):
+    review = await api.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+    return review["status"]["userInfo"]["username"].rpartition(":")[2]
+
+
+def users(kubeconfig, *between, context=None):
+    """Whom the server takes one connection for: at first, and after each of `between`."""
+
+    async def ask():
+        async with connect(kubeconfig, context) as api:
+            seen = [await whoami(api)]
+            for change in between:
+                change()
+                seen.append(await whoami(api))
+            return seen
+
+    return asyncio.run(ask())
+
+
+def refusal(kubeconfig, **options):
+    with pytest.raises(UserError) as error:
+        users(kubeconfig, **options)
+    assert "\n" not in str(error.value)
+    return str(error.value)
+
+
+def edit(kubeconfig, change):
+    config = json.loads(kubeconfig.read_text())
+    change(config)
+    kubeconfig.write_text(json.dumps(config))
+    return kubeconfig
+
+
+def with_second_context(plane):
+    name = plane.create_user([])
+
+    def add(config):
+        config["users"].append({"name": "second", "user": {"token": plane.token(name)}})
+        config["contexts"].append({"name": "second", "context": {"cluster": "test", "user": "second"}})
+
+    return edit(plane.write_kubeconfig({"token": plane.admin_token}), add), name
+
+
+def plugin(plane, answer, command=sys.executable):
+    run = {"apiVersion": "client.authentication.k8s.io/v1", "command": command, "args": ["-c", PLUGIN, str(answer)]}
+    return plane.write_kubeconfig({"exec": run})
+
+
+def test_the_current_context_is_used_unless_another_is_named(plane):
+    kubeconfig, second = with_second_context(plane)
+    assert users(kubeconfig) == ["admin"]
+    assert users(kubeconfig, context="second") == [second]
+    assert "no context third. Give --context with one of: test, second" in refusal(kubeconfig, context="third")
+
+
+def test_of_several_files_the_first_chooses_the_context_as_with_kubectl(plane, tmp_path, monkeypatch):
+    kubeconfig, second = with_second_context(plane)
+    (tmp_path / "first").write_text("current-context: second\n")
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, (tmp_path / "absent", tmp_path / "first", kubeconfig))))
+    assert users(None) == [second]
+
+
+def test_a_running_watcher_follows_neither_a_new_current_context_nor_a_new_server(plane, monkeypatch):
+    monkeypatch.setattr(credentials, "REREAD_SECONDS", 0)
+    kubeconfig, _ = with_second_context(plane)
+    switch = lambda config: config.update({"current-context": "second"})  # noqa: E731
+    assert users(kubeconfig, lambda: edit(kubeconfig, switch)) == ["admin", "admin"]
+    move = lambda config: config["clusters"][0]["cluster"].update(server=f"https://127.0.0.1:{free_port()}")  # noqa: E731
+    with pytest.raises(ApiError, match="now points to"):
+        users(kubeconfig, lambda: edit(kubeconfig, move))
+
+
+def test_a_client_certificate_logs_in(plane):
+    files = {"client-certificate-data": plane.client_cert, "client-key-data": plane.client_key}
+    user = {key: base64.b64encode(file.read_bytes()).decode() for key, file in files.items()}
+    assert users(plane.write_kubeconfig(user)) == ["certified"]
+
+
+def test_a_user_that_the_kubeconfig_impersonates_is_the_one_that_asks(plane):
+    assert users(plane.write_kubeconfig({"token": plane.admin_token, "as": "viewer"})) == ["viewer"]
+
+
+def test_a_token_file_is_read_again_when_the_server_refuses_the_old_token(plane, tmp_path):
+    name, file = plane.create_user([]), tmp_path / "token"
+    file.write_text("revoked\n")
+
+    async def ask():
+        async with connect(plane.write_kubeconfig({"tokenFile": str(file)})) as api:
+            with pytest.raises(ApiError, match="refused the credentials"):
+                await whoami(api)
+            file.write_text(plane.token(name) + "\n")
+            return await whoami(api)
+
+    assert asyncio.run(ask()) == name
+
+
+def test_an_exec_plugin_runs_again_only_once_its_token_has_expired(plane, tmp_path):
+    name, answer = plane.create_user([]), tmp_path / "answer"
+
+    def issue(token, seconds):
+        expiry = (datetime.now(UTC) + timedelta(seconds=seconds)).strftime("%Y-%m-%dT%H:%M:%SZ")
+        answer.write_text(json.dumps({"token": token, "expirationTimestamp": expiry}))
+
+    issue(plane.admin_token, -1)
+    kubeconfig = plugin(plane, answer)
+    before = kubeconfig.read_text()
+    seen = users(kubeconfig, lambda: issue(plane.token(name), 900), lambda: issue(plane.admin_token, 900))
+    assert seen == ["admin", name, name]
+    assert kubeconfig.read_text() == before
+
+
+def test_an_exec_plugin_may_answer_with_a_certificate(plane, tmp_path):
+    status = {"clientCertificateData": plane.client_cert.read_text(), "clientKeyData": plane.client_key.read_text()}
+    (tmp_path / "answer").write_text(json.dumps(status))
+    assert users(plugin(plane, tmp_path / "answer"), lambda: None) == ["certified", "certified"]
+    assert (tmp_path / "answer.runs").read_text() == "x"
+
+
+def test_an_exec_plugin_that_fails_or_is_missing_is_named(plane, tmp_path):
+    assert "the session has expired" in refusal(plugin(plane, tmp_path / "answer"))
+    assert f"plugin {tmp_path}/login failed" in refusal(plugin(plane, tmp_path / "answer", f"{tmp_path}/login"))
+
+
+def test_in_a_pod_the_service_account_is_used_and_its_rotated_token_is_picked_up(plane, tmp_path, monkeypatch):
+    first, second, file = plane.create_user([]), plane.create_user([]), tmp_path / "token"
+    file.write_text(plane.token(first))
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(file))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(plane.ca))
+    monkeypatch.setattr(credentials, "REREAD_SECONDS", 0)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
+    assert users(None, lambda: file.write_text(plane.token(second))) == [first, second]
+    file.unlink()
+    assert "automountServiceAccountToken" in refusal(None)
+
+
+def test_a_server_with_an_unknown_certificate_is_refused_unless_the_kubeconfig_says_otherwise(plane):
+    kubeconfig = plane.write_kubeconfig({"token": plane.admin_token})
+    edit(kubeconfig, lambda config: config["clusters"][0]["cluster"].pop("certificate-authority"))
+    assert "is not trusted" in refusal(kubeconfig)
+    edit(kubeconfig, lambda config: config["clusters"][0]["cluster"].update({"insecure-skip-tls-verify": True}))
+    assert users(kubeconfig) == ["admin"]
+
+
+def test_a_kubeconfig_with_a_byte_order_mark_and_crlf_works(plane, tmp_path):
+    text = plane.kubectl("config", "view", "--raw")
+    (tmp_path / "config").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert users(tmp_path / "config") == ["admin"]
+
+
+CONTEXT = "current-context: a\ncontexts: [{name: a, context: {cluster: a, user: a}}]\n"
+BROKEN = {
+    "empty": "",
+    "not YAML": "users: [{name: a, user: {token: CANARY}",
+    "not a mapping": "CANARY",
+    "no cluster": CONTEXT + "users: [{name: a, user: {token: CANARY}}]",
+    "no server": CONTEXT + "clusters: [{name: a, cluster: {x: y}}]\nusers: [{name: a, user: {token: CANARY}}]",
+    "no user": CONTEXT
+    + "clusters: [{name: a, cluster: {server: 'https://127.0.0.1:1'}}]\nusers: [{name: a, token: CANARY}]",
+}
+
+
+@pytest.mark.parametrize("text", BROKEN.values(), ids=BROKEN)
+def test_a_broken_kubeconfig_is_named_and_not_quoted(tmp_path, text):
+    (tmp_path / "config").write_text(text)
+    with pytest.raises(UserError, match="Cannot use the kubeconfig") as error:
+        credentials.load_credentials(tmp_path / "config", None)
+    assert "CANARY" not in str(error.value)
+
+
+def test_a_missing_kubeconfig_and_an_unreachable_cluster_each_give_one_line(plane, tmp_path):
+    (line,) = podledger("watch", "--out", tmp_path / "log", check=False).stderr.splitlines()
+    assert "There is no kubeconfig" in line
+    server, kubeconfig = f"https://127.0.0.1:{free_port()}", plane.write_kubeconfig({"token": "CANARY"})
+    edit(kubeconfig, lambda config: config["clusters"][0]["cluster"].update(server=server))
+    (line,) = podledger("watch", "--kubeconfig", kubeconfig, "--out", tmp_path / "log", check=False).stderr.splitlines()
+    assert f"Cannot reach the cluster at {server}" in line
+    assert "CANARY" not in line
