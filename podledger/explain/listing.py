@@ -13,7 +13,7 @@ from podledger.terminal import printable
 from streams.log.decisions import Decision
 from streams.log.times import NEVER
 
-_COLOURS = {"nomination": "cyan", "unschedulable": "red", "launch": "blue", "disruption": "green", "blocked": "yellow"}
+COLOURS = {"nomination": "cyan", "unschedulable": "red", "launch": "blue", "disruption": "green", "blocked": "yellow"}
 
 
 @dataclass(frozen=True)
@@ -73,5 +73,5 @@ class Listing:
 
 def _as_text(decision: Decision) -> str:
     row = as_json(decision)
-    kind = click.style(f"{row['kind']:13}", _COLOURS[row["kind"]])
+    kind = click.style(f"{row['kind']:13}", COLOURS[row["kind"]])
     return f"{decision.at:%Y-%m-%dT%H:%M:%SZ}  {printable(decision.cluster)}  {kind}  {printable(sentence(row))}"

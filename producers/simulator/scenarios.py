@@ -6,6 +6,7 @@ from producers.simulator.scenario import Nodes, Pool, Scenario, Workload
 from streams.log.catalog import InstanceType, Offering
 
 ZONES = ("zone-a", "zone-b", "zone-c")
+MOST_PODS_PER_NODE = 100
 
 
 def _instance_type(name: str, cpu: int, gibibytes: int, price: float, spot_share: float) -> InstanceType:
@@ -51,11 +52,12 @@ def demo() -> Scenario:
         Workload("Deployment", "shop", "search", 1000, 6144, 1, ((62, 4), (110, 1)), cycle, 0.3, startup=(6, 12)),
         Workload("Deployment", "shop", "reviews-canary", 100, 128, 0, ((5, 1), (130, 0)), cycle, broken_image=True),
         Workload("Job", "shop", "sitemap", 100, 128, steps=((1, 2),), period=20, startup=(0.5, 2), runs_for=(3, 6)),
+        Workload("Deployment", "analytics", "queue", 500, 512, 2, pool="batch"),
         Workload("Job", "analytics", "etl", 1500, 2048, 0, ((34, 8),), cycle / 2, 0.4, "batch", fails=0.1),
         Workload("Job", "analytics", "report", 1000, 1024, 0, ((24, 1),), cycle, pool="batch", gated_for=14),
         Workload("Deployment", "ml", "trainer", 48_000, 196_608, steps=((6, 1),)),  # Fits no instance type.
     )
-    nodes = (Nodes("general", "general-4", 3), Nodes("batch", "compute-4"))
+    nodes = (Nodes("general", "general-4", 3), Nodes("batch", "compute-4", 3))
     return Scenario(CATALOG, (_GENERAL, _BATCH), nodes, workloads, flap_every=40)
 
 
@@ -79,7 +81,7 @@ def steady() -> Scenario:
 
 
 def large(nodes: int = 5000, pods: int = 150_000, job_pods_per_second: float = 0) -> Scenario:
-    """Exactly `pods` running on `nodes` (at most 100 on each), and a stream of pods that live about ten seconds.
+    """Exactly `pods` running on `nodes`, and a stream of pods that live about ten seconds.
 
     At 30 pods a node, the nodes are about 60% full.
     """

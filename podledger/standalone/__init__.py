@@ -1,0 +1,1 @@
+"""Everything in one process, for `demo` and `up`."""
