@@ -3,7 +3,6 @@
 import difflib
 import heapq
 from collections.abc import Iterable
-from os.path import commonprefix
 
 from podledger.terminal import printable
 from streams.errors import UserError
@@ -33,8 +32,6 @@ def near(wanted: str, names: Iterable[str]) -> list[str]:
     if best:
         return best
 
-    def shared_ends(name: str) -> tuple[int, str]:
-        start = max(len(commonprefix([name, wanted])), len(commonprefix([name.rpartition("/")[2], bare])))
-        return start + len(commonprefix([name[::-1], wanted[::-1]])), name
-
-    return difflib.get_close_matches(wanted, heapq.nlargest(_COMPARED, distinct, key=shared_ends), SUGGESTIONS)
+    pieces = {wanted[start : start + 3] for start in range(0, len(wanted), max(len(wanted) // 16, 1))}
+    likely = heapq.nlargest(_COMPARED, distinct, key=lambda name: (sum(map(name.__contains__, pieces)), name))
+    return difflib.get_close_matches(wanted, likely, SUGGESTIONS, cutoff=0.65)

@@ -1,5 +1,7 @@
 """One pod's story, as JSON."""
 
+import msgspec
+
 from podledger.explain.figures import Json, pod_row
 from podledger.explain.names import NotFound, near
 from podledger.explain.past import Past, as_json
@@ -8,6 +10,7 @@ from streams.disruption.tables import STANDING
 from streams.log.decisions import Decision, Disruption, Launch, Nomination, Unschedulable
 from streams.log.decisions.base import Move
 from streams.log.times import elapsed, rfc3339
+from streams.provisioning.tables import VERDICTS
 from streams.scheduling.requests import requests
 from streams.state.cluster import PODS
 from streams.state.pods import Template
@@ -43,6 +46,7 @@ def launch_json(launch: Launch) -> Json:
 
 def _story(snapshot: Snapshot, timeline: Timeline, past: Past) -> Json:
     live = snapshot.tables[PODS].get(timeline.uid)
+    verdict = snapshot.tables[VERDICTS].get(timeline.uid)
     template = live.template if live else past.templates.get(timeline.uid)
     return pod_row(timeline, snapshot.now) | {
         "sampled": timeline.sampled,
@@ -52,6 +56,7 @@ def _story(snapshot: Snapshot, timeline: Timeline, past: Past) -> Json:
         "requests": template and requested(template),
         "firstNominated": _target(snapshot, timeline.first_target, past),
         "nominated": _target(snapshot, timeline.target, past),
+        "ruledOut": msgspec.to_builtins(verdict.pools) if verdict else [],
         "schedulerMessage": None if timeline.node else timeline.waiting_for or None,
         "nodeLaunch": _awaited_launch(snapshot, timeline, past),
         "move": _move(snapshot, timeline),

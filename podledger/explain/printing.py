@@ -58,17 +58,14 @@ def print_pod(stories: list[Json], chosen: Json, cluster: str, now: str) -> None
         _line(_ENDINGS[pod["outcome"]].format(duration(pod["seconds"])) + " It has since been deleted." * _gone(pod))
     if not pod["sampled"]:
         _line("Percentiles leave it out: it started before the log did, or a clock was wrong.", "dim")
+    _section("Why no pool has a node for it", [(row["nodePool"], row["detail"]) for row in pod["ruledOut"]])
     _section("Timeline", (_stamp_row(stamp, pod) for stamp in pod["stamps"]))
     _section("Where the wait went", _waterfall(pod["phases"]))
     _section("Placement", _facts(_placement(pod)))
     if launch := pod["nodeLaunch"]:
         _section(f"Launch of {launch['name']}{'' if launch['finished'] else ', so far'}", _waterfall(launch["phases"]))
     _decisions(pod["decisions"])
-    others = [
-        (p["uid"], f"created {_time(p['createdAt'])}", p["outcome"], duration(p["seconds"]))
-        for p in stories
-        if p is not pod
-    ]
+    others = [(p["uid"], _time(p["createdAt"]), p["outcome"], duration(p["seconds"])) for p in stories if p is not pod]
     _namesakes("pod", others)
 
 

@@ -9,13 +9,15 @@ from streams.disruption.tables import STANDING, STAYS, VALIDATING, Cause, Standi
 from streams.log.decisions import Launch
 from streams.log.decisions.base import PodRef
 from streams.log.objects.nodes import Node, NodeClaim
+from streams.provisioning.tables import LAUNCHES, PLACEMENTS
+from streams.scheduling.hosts import observed_host
+from streams.scheduling.market import Prices
+from streams.scheduling.pairing import Pairing
 from streams.scheduling.quantity import BadQuantity, amount
 from streams.scheduling.requests import requests
-from streams.state.cluster import CLOCK, COVERAGE, ONLY, PODS, Clock, objects
-from streams.state.coverage import Coverage
+from streams.state.cluster import PODS, Cluster, objects
 from streams.state.pods import PodState
 from streams.state.tables import Tables
-from streams.timelines.timeline import WAITING
 
 
 class Nominated(NamedTuple):
@@ -39,18 +41,16 @@ class Use:
 class Snapshot:
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
-        clock = tables[CLOCK].get(ONLY, Clock(0.0, 0.0))
-        self.began, self.now = clock.began, clock.now
-        self.coverage = tables[COVERAGE].get(ONLY, Coverage())
+        self._cluster = cluster = Cluster(tables)
+        self.began, self.now, self.coverage = cluster.began, cluster.now, cluster.coverage
+        self._prices = Prices(cluster.policy.catalog)
 
     @cached_property
     def machines(self) -> list[NodeLaunch]:
         """Each node with its claim, and each claim that has no node yet."""
-        claims = self.tables[objects(NodeClaim)].values()
-        unpaired = {claim.status.provider_id or claim.metadata.uid: claim for claim in claims}
-        nodes = self.tables[objects(Node)].values()
-        paired = [NodeLaunch(node, unpaired.pop(node.spec.provider_id, None)) for node in nodes]
-        return paired + [NodeLaunch(None, claim) for claim in unpaired.values()]
+        pairing = Pairing(self._cluster)
+        pairs = map(pairing.pair, [*self._cluster.all(Node), *self._cluster.all(NodeClaim)])
+        return [NodeLaunch(node, claim) for node, claim in pairs if node or claim]
 
     @cached_property
     def names(self) -> dict[str, NodeLaunch]:
@@ -86,8 +86,11 @@ class Snapshot:
 
     def price(self, machine: NodeLaunch) -> tuple[float, bool]:
         """Per hour, 0 if unknown, and whether it is an estimate."""
-        stay = self.tables[STAYS].get(machine.uid)
-        return (stay.price, stay.price_estimated) if stay else (0.0, False)
+        if stay := self.tables[STAYS].get(machine.uid):
+            return stay.price, stay.price_estimated and stay.price > 0
+        host = observed_host(machine.node, machine.claim, None)
+        price, estimated = self._prices.of(host.instance_type, host.zone, host.capacity_type, host.capacity)
+        return price, estimated and price > 0
 
     def causes(self, machine: NodeLaunch) -> tuple[Cause, ...]:
         stay = self.tables[STAYS].get(machine.uid)
@@ -106,18 +109,17 @@ class Snapshot:
     @cached_property
     def launches(self) -> dict[str, Launch]:
         """Those that are proposed, by ID."""
-        return {}
+        return {key: standing.row for key, standing in self.tables[LAUNCHES].items()}
 
     @cached_property
     def nominations(self) -> list[Nominated]:
         found = [
-            Nominated(PodRef(namespace=t.namespace, name=t.name, uid=t.uid), t.target, "it is pending")
-            for t in self.tables[WAITING].values()
-            if t.target and not t.node
+            Nominated(row.pod, row.target, f"{row.leaving} is leaving" if row.leaving else "it is pending")
+            for row in self.tables[PLACEMENTS].values()
         ]
         for row in self.tables[STANDING].values():
-            because = f"{', '.join(row.decision.nodes)} {'can go' if row.started is None else 'is leaving'}"
-            for move in row.decision.moves:
+            because = f"{', '.join(row.decision.nodes)} can go"
+            for move in row.decision.moves if row.decision.status == "proposed" else ():
                 if move.node or move.node_claim:
                     target = f"node/{move.node}" if move.node else f"nodeclaim/{move.node_claim}"
                     found.append(Nominated(move.pod, target, because))

@@ -36,28 +36,31 @@ class Api:
     async def answer(self, name: str, query: Mapping[str, str], forwarded: bool) -> tuple[int, bytes]:
         if name == "clusters":
             found = self._peers.own() if forwarded else await self._peers.everyone()
-            return 200, msgspec.json.encode({"v": VERSION} | msgspec.structs.asdict(found))
+            return 200, msgspec.json.encode({"v": VERSION} | msgspec.to_builtins(found))
         if name not in VIEWS:
             raise Refusal(404, f"There is no such view. The API has: clusters, {', '.join(VIEWS)}.")
-        cluster = query.get("cluster") or await self._only_cluster()
+        cluster = Query(query).text("cluster") or await self._only_cluster()
         if cluster in self._worker.cluster_names():
             snapshot = self._snapshot(cluster)
             loop = asyncio.get_running_loop()
             return 200, await loop.run_in_executor(self._thread, _render, VIEWS[name], snapshot, Query(query))
-        if not forwarded:
-            if owner := await self._peers.owner(cluster):
-                return await self._peers.forward(owner, name, {**query, "cluster": cluster})
-            known = await self._peers.everyone()
-            if known.complete:
-                suggestions = near(cluster, known.clusters) or known.clusters[:5]
-                raise Refusal(404, f"No cluster is named {cluster}.", about="cluster", suggestions=suggestions)
-        raise Refusal(503, "No worker has this cluster now: one is restoring its tables, or cannot be reached.")
+        if forwarded:
+            raise Refusal(503, "The cluster is moving to another worker.")
+        if owner := await self._peers.owner(cluster):
+            return await self._peers.forward(owner, name, {**query, "cluster": cluster})
+        known = await self._peers.everyone()
+        if not known.complete:
+            raise Refusal(503, known.cause)
+        suggestions = near(cluster, known.clusters) or known.clusters[:5]
+        raise Refusal(404, f"No cluster is named {cluster}.", about="cluster", suggestions=suggestions)
 
     async def _only_cluster(self) -> str:
-        names = (await self._peers.everyone()).clusters
-        if len(names) != 1:
-            raise Refusal(400, "Add cluster=NAME to the query." if names else "No cluster has reported yet.")
-        return names[0]
+        known = await self._peers.everyone()
+        if len(known.clusters) > 1:
+            raise Refusal(400, "There are several clusters. Add cluster=NAME to the query.")
+        if not known.clusters or not known.complete:
+            raise Refusal(503, known.cause or "No cluster has reported yet.")
+        return known.clusters[0]
 
     def _snapshot(self, cluster: str) -> Snapshot:
         if cluster not in self._snapshots:

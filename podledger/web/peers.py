@@ -23,9 +23,10 @@ ASKING_TIMEOUT = 3.0
 FORWARDING_TIMEOUT = 15.0
 
 
-class Clusters(Struct):
+class Clusters(Struct, omit_defaults=True):
     clusters: list[str]
     complete: bool  # False while a worker is restoring or does not answer, so that a cluster may be missing.
+    cause: str = ""  # Why it is not complete.
 
 
 class Peers:
@@ -41,24 +42,31 @@ class Peers:
             yield
 
     def own(self) -> Clusters:
-        return Clusters(self._worker.cluster_names(), self._worker.ready)
+        ready = self._worker.ready
+        return Clusters(
+            self._worker.cluster_names(), ready, "" if ready else "A worker is joining, or restoring its tables."
+        )
 
     async def everyone(self) -> Clusters:
         answers = [*(await self._ask_all()).values(), self.own()]
         names = sorted({name for answer in answers for name in answer.clusters})
-        return Clusters(names, all(answer.complete for answer in answers))
+        cause = next((answer.cause for answer in answers if not answer.complete), "")
+        return Clusters(names, not cause, cause)
 
     async def owner(self, cluster: str) -> str | None:
         return next((url for url, answer in (await self._ask_all()).items() if cluster in answer.clusters), None)
 
     async def forward(self, url: str, view: str, query: Mapping[str, str]) -> tuple[int, bytes]:
+        timeout = aiohttp.ClientTimeout(ASKING_TIMEOUT if view == "clusters" else FORWARDING_TIMEOUT)
         try:
-            status, body = await self._get(f"{url}/api/v1/{view}", query, FORWARDING_TIMEOUT)
+            async with self._client.get(
+                f"{url}/api/v1/{view}", params=query, timeout=timeout, allow_redirects=False
+            ) as got:
+                if got.status in (401, 403):
+                    raise Refusal(503, f"The worker at {url} refuses this one. Give every worker the same token.")
+                return got.status, await got.read()
         except (aiohttp.ClientError, TimeoutError):
-            raise Refusal(503, f"The worker at {url}, which owns this cluster, does not answer.") from None
-        if status in (401, 403):
-            raise Refusal(503, f"The worker at {url} refuses this one. Give every worker the same token.")
-        return status, body
+            raise Refusal(503, f"The worker at {url} does not answer. Check it and its --advertise-url.") from None
 
     async def _ask_all(self) -> dict[str, Clusters]:
         async with self._asking:
@@ -70,11 +78,8 @@ class Peers:
 
     async def _ask(self, url: str) -> Clusters:
         try:
-            return json.decode((await self._get(f"{url}/api/v1/clusters", {}, ASKING_TIMEOUT))[1], type=Clusters)
-        except (aiohttp.ClientError, TimeoutError, DecodeError):
-            return Clusters([], complete=False)
-
-    async def _get(self, url: str, query: Mapping[str, str], seconds: float) -> tuple[int, bytes]:
-        timeout = aiohttp.ClientTimeout(seconds)
-        async with self._client.get(url, params=query, timeout=timeout, allow_redirects=False) as response:
-            return response.status, await response.read()
+            return json.decode((await self.forward(url, "clusters", {}))[1], type=Clusters)
+        except Refusal as refusal:
+            return Clusters([], False, str(refusal))
+        except DecodeError:
+            return Clusters([], False, f"What answers at {url} is not a worker. Check --advertise-url.")

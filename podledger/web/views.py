@@ -71,7 +71,10 @@ def overview(snapshot: Snapshot, query: Query) -> Json:
     tables, now = snapshot.tables, snapshot.now
     window = query.one_of("window", WINDOWS)
     seconds = WINDOWS[window]
-    points = history.recent(tables, now, seconds)
+    start = max(now - seconds, snapshot.began)
+    # The finest step suits only a young log: percentiles over a handful of pods are noise.
+    step = history.WINDOWS[seconds] if now - start < 300 else max(history.WINDOWS[seconds], 30)
+    points = history.recent(tables, now, seconds, step)
     total = Tally()
     for tally in points.values():
         total.merge(tally)
@@ -84,7 +87,7 @@ def overview(snapshot: Snapshot, query: Query) -> Json:
     return {
         "window": window,
         "latencies": {name: percentiles(latency) for name, latency in total.latencies.items()},
-        "series": series(points, max(now - seconds, snapshot.began), now, history.WINDOWS[seconds]),
+        "series": series(points, start, now, step),
         "waiting": {
             "count": len(waiting),
             "oldestSeconds": max((wait(timeline, now) for timeline in waiting), default=0),

@@ -50,12 +50,12 @@ class History:
                         self._rows.put(target, self._copy(target).merge(old))
 
 
-def recent(tables: Tables, now: float, window: int) -> dict[int, Tally]:
-    """One of `WINDOWS` at its step, by the start of each step."""
-    step = WINDOWS[window]
+def recent(tables: Tables, now: float, window: int, step: int = 0) -> dict[int, Tally]:
+    """One of `WINDOWS`, by the start of each step. `step` is a multiple of the window's own."""
+    step = step or WINDOWS[window]
     points: dict[int, Tally] = {}
     for key, tally in tables[HISTORY].items():
-        start = int(key.partition("/")[2])
-        if start >= (now - window) // step * step:
+        width, start = map(int, key.split("/"))
+        if width <= step and start + width > now - window:
             points.setdefault(start // step * step, Tally()).merge(tally)
     return points

@@ -45,8 +45,8 @@ async function refresh() {
 }
 
 async function load(signal) {
-  const { clusters: names, complete } = await ask("clusters", {}, signal);
-  if (!names.length && !complete) throw Object.assign(new Error("The workers are starting, or cannot be reached."), { status: 503 });
+  const { clusters: names, cause } = await ask("clusters", {}, signal);
+  if (!names.length && cause) throw Object.assign(new Error(cause), { status: 503 });
   if (!route().params.cluster && names.length) {
     history.replaceState(null, "", to(route().view, { ...route().params, cluster: names[0] }));
     shown.subject = subject();

@@ -90,7 +90,8 @@ export function latencyChart(series, latency) {
   const of = (point) => point.latencies[latency];
   const points = series.points.filter((point) => of(point).count);
   const draw = (x, y) => {
-    const paths = Object.keys(RANKS).reverse().map((rank) => {
+    // Few pods make the percentiles equal. Then p99 covers p90, and shows around p50.
+    const paths = ["p90", "p99", "p50"].map((rank) => {
       const at = (point) => `${x(point).toFixed(2)} ${y(of(point)[rank]).toFixed(2)}`;
       // A step without pods has no percentile, so the line only hints at the way across it.
       const joined = (index) => index && epoch(points[index].at) - epoch(points[index - 1].at) === series.step;

@@ -41,6 +41,11 @@ export function podView({ pods, now }, { uid }) {
     ["At", (row) => timeOf(row.at)],
     ["After", (row) => (row.seconds === null ? "" : `+${duration(row.seconds)}`), "num"],
   ];
+  const pools = [
+    ["Pool", (row) => row.nodePool, "whole"],
+    ["Constraint", (row) => badge(row.reason)],
+    ["Detail", (row) => row.detail, "name"],
+  ];
   const unfinished = pod.outcome === "pending" || pod.outcome === "deleted";
   return [
     h(
@@ -50,6 +55,7 @@ export function podView({ pods, now }, { uid }) {
     ),
     uid && pod.uid !== uid && h("p.notice", "The pod in this link was deleted and is no longer kept here. This is the newest pod of its name; podledger explain pod --all finds the other."),
     pod.why && h("p.card.now", h("b", `Waiting for ${duration(pod.seconds)}: `), pod.why),
+    pod.ruledOut.length > 0 && card("Why no pool has a node for it", {}, table(pools, pod.ruledOut)),
     h(
       "div.pair",
       card("Where the wait went", { note: !pod.sampled && "Not counted in percentiles: it started before the log, or a clock was wrong" }, waterfall(pod.phases, { unfinished })),

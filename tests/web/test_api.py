@@ -1,0 +1,146 @@
+import re
+import threading
+import time
+
+import pytest
+
+from podledger.explain.nodes import STATUSES
+from podledger.web import api, views
+from tests.support.page import Site
+from tests.support.processes import ROOT
+from tests.support.sample import sample
+from tests.support.story import T0, Story, node, restored, running
+
+
+@pytest.fixture(scope="module")
+def site():
+    with Site(sample().ledger.tables) as serving:
+        yield serving
+
+
+def names(rows):
+    return [row["name"] for row in rows]
+
+
+def test_the_overview_counts_deleted_pods_and_waiting_ones(site):
+    found = site.view("overview")
+    assert found["latencies"]["startup"] == {"count": 5, "unfinished": 3, "p50": 30, "p90": 60, "p99": 60, "max": 60}
+    assert [(point["at"][14:19], point["latencies"]["startup"]["p50"]) for point in found["series"]["points"]] == [
+        ("00:20", 10),
+        ("00:30", 7),
+    ]
+    assert [cause["oldest"]["state"] for cause in found["waiting"]["causes"]] == [
+        "unschedulable",
+        "nominated",
+        "queued",
+    ]
+    assert found["nodes"] == {"count": 2, "price": 0.4, "priceEstimated": False}
+    assert found["proposals"] == {"count": 1, "savings": 0.2, "priceEstimated": False}
+    assert "pod-do-not-disrupt" in [row["reason"] for row in found["blockers"]]
+
+
+def test_waiting_pods_come_oldest_first_with_phases_that_add_up_and_the_numbers_of_why(site):
+    pods = site.view("pods")["pods"]
+    assert [(pod["seconds"], sum(pod["phases"].values())) for pod in pods] == [(60, 60), (40, 40), (30, 30)]
+    assert "64" in pods[0]["why"]
+
+
+def test_lists_filter_sort_and_page(site):
+    assert names(site.view("pods?state=nominated")["pods"]) == ["big"]
+    assert [pod["uid"] for pod in site.view("pods?show=slowest&q=DEFAULT/db+statefulset")["pods"]] == [
+        "first",
+        "second",
+    ]
+    page = site.view("pods?offset=1&limit=1")
+    assert (page["total"], names(page["pods"])) == (3, ["big"])
+    assert names(site.view("nodes?sort=use")["nodes"]) == ["spare", "kept"]
+    assert names(site.view("nodes?reason=pod-do-not-disrupt")["nodes"]) == ["kept"]
+    assert names(site.view("nodes?status=proposed")["nodes"]) == ["spare"]
+    found = site.view("search?q=spare")
+    assert (names(found["nodes"]["nodes"]), names(found["pods"]["pods"])) == (["spare"], ["mover"])
+
+
+def test_a_node_has_its_use_its_blockers_and_the_pods_that_would_come_to_it(site):
+    [kept] = site.view("node?name=kept")["nodes"]
+    assert kept["cpu"] == {"requested": 1.1, "allocatable": 4}
+    assert "default/guard" in next(c["detail"] for c in kept["causes"] if c["reason"] == "pod-do-not-disrupt")
+    assert [(row["pod"]["name"], row["because"]) for row in kept["nominations"]] == [("mover", "spare can go")]
+
+
+def test_proposals_have_their_moves_savings_and_launches(site):
+    found = site.view("proposals")
+    [plan], [launch] = found["disruptions"], found["launches"]
+    assert (plan["nodes"], plan["savings"], plan["moves"][0]["node"]) == (["spare"], 0.2, "kept")
+    assert (launch["instanceType"], launch["pods"]) == ("type-8", 1)
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "cause"),
+    [
+        ("pods?limit=501", 400, "limit"),
+        ("pods?offset=-1", 400, "offset"),
+        ("pods?q=" + "a" * 513, 400, "512"),
+        ("nodes?sort=colour", 400, "name, use, price, since"),
+        ("overview?window=1y", 400, "15m"),
+        ("pod", 400, "name="),
+        ("pod?name=default/none", 404, "default/none"),
+        ("secrets", 404, "overview"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_bad_request_is_told_why(site, path, status, cause):
+    code, body = site.api(path)
+    assert (code, cause in body["error"]) == (status, True)
+
+
+def test_no_answer_depends_on_the_order_of_the_tables(site):
+    ledger = type(sample().ledger)(restored(sample().ledger.tables, seed=3))
+    ledger.take()
+    with Site(ledger.tables) as successor:
+        for path in ("overview", "pods?show=newest", "nodes", "proposals", "node?name=kept", "pod?name=default/big"):
+            assert successor.view(path) | {"ageSeconds": 0} == site.view(path) | {"ageSeconds": 0}
+
+
+def test_an_answer_is_stale_when_the_log_is_old_or_a_watch_is(site):
+    assert "watcher has stopped" in site.view("overview")["stale"]
+    ahead = time.time() - T0 + 600
+    fresh, doubted = (
+        Story(twin=False).until(ahead),
+        Story(twin=False).mark(ahead, "HEARTBEAT", kinds=["Pod"], stale=["Pod"]),
+    )
+    with Site(fresh.ledger.tables) as one, Site(doubted.ledger.tables) as other:
+        assert (one.view("overview")["stale"], other.view("overview")["stale"]) == (None, "the watch of Pod is stale")
+
+
+def test_a_junk_quantity_does_not_break_the_views():
+    story = Story(node("a", cpu="lots"), running("p", "a", cpu="some"), twin=False).until(60)
+    with Site(story.ledger.tables) as site:
+        assert site.view("nodes?sort=use")["nodes"][0]["cpu"] == {"requested": 0, "allocatable": 0}
+        assert site.view("overview")["nodes"]["count"] == 1
+
+
+def test_a_slow_view_does_not_hold_up_the_event_loop(site, monkeypatch):
+    entered, release = threading.Event(), threading.Event()
+    monkeypatch.setitem(api.VIEWS, "overview", lambda *_: entered.set() or {"released": release.wait(60)})
+    answers = []
+    asking = threading.Thread(target=lambda: answers.append(site.view("overview")))
+    asking.start()
+    entered.wait(60)
+    assert site.view("clusters")["clusters"] == ["test"]
+    release.set()
+    asking.join()
+    assert answers[0]["released"]
+
+
+def test_the_manual_names_every_view_field_and_status(site):
+    manual = (ROOT / "docs/web.md").read_text()
+    common, *parts = manual.partition("## API")[2].split("\n### ")
+    sections = {part.partition("\n")[0]: part for part in parts}
+    assert sections.keys() == {"clusters", *views.VIEWS}
+    for view in sections:
+        found = site.view(f"{view}?q=a&name={'kept' if view == 'node' else 'default/big'}")
+        listed = f"{view.removesuffix('s')}s"
+        fields = {*found, *(found[listed][0] if listed in ("pods", "nodes") else ())}
+        assert fields <= set(re.findall(r"`(\w+)`", common + sections[view] + sections.get(listed, ""))), view
+    explained = (ROOT / "docs/explain.md").read_text()
+    assert all(f"| `{status}` | {meaning} |" in explained for status, meaning in STATUSES.items())

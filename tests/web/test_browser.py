@@ -1,0 +1,184 @@
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from podledger import report
+from podledger.replay.folding import remaining
+from streams.timelines.timeline import TIMELINES
+from tests.support.page import Site, chromium_browser, opened
+from tests.support.sample import HOSTILE, sample
+from tests.support.story import T0, Story, node, pod, when
+from tests.support.tools import tool
+
+expect.set_options(timeout=60_000)
+
+VIEWS = ("overview", "pods", "nodes", "proposals", "search?q=e", "pod?name=default/big", "node?name=spare")
+SETTLED = "main:not([aria-busy]) h1"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium_browser(tool("chromium")) as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    with opened(browser) as tab:
+        yield tab
+
+
+@pytest.fixture(scope="module")
+def site():
+    with Site(sample().ledger.tables) as serving:
+        yield serving
+
+
+def live(name, *objects):
+    """A cluster whose log is ahead of the clock, so that it stays fresh however slow the test is."""
+    at = time.time() - T0 + 600
+    story = Story(twin=False).see(at, *objects)
+    story.ledger.tables.cluster = name
+    return story
+
+
+def test_three_clicks_lead_from_slow_pods_to_the_cause(page, site):
+    page.goto(site.url)
+    expect(page.locator(".tile", has_text="Pods waiting now")).to_contain_text("3")
+    expect(page.locator(".plot").first.locator(".column")).to_have_count(2)
+    page.get_by_role("link", name="default/huge").click()
+    expect(page.locator(".now")).to_contain_text("64")
+    expect(page.locator(".waterfall")).to_contain_text("So far1m")
+    page.go_back()
+    page.get_by_role("link", name="pod-do-not-disrupt").click()
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.get_by_role("link", name="kept").click()
+    expect(page.locator(".card", has_text="Why it stays")).to_contain_text("default/guard")
+
+
+def test_a_shared_link_opens_the_same_one_of_two_pods_with_a_name(page, browser, site):
+    page.goto(f"{site.url}/#/pod?name=default/db-0")
+    expect(page.locator(".waterfall")).to_contain_text("In all7s")
+    page.get_by_role("link", name="00:00:10 deleted").click()
+    with opened(browser) as other:
+        other.goto(page.url)
+        expect(other.locator(".waterfall")).to_contain_text("In all10s")
+
+
+def test_the_page_works_by_keyboard(page, site):
+    page.goto(site.url)
+    page.locator(".plot .column[tabindex='0']").first.focus()
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator(".tip:visible")).to_contain_text("p9910s")
+    page.keyboard.press("4")
+    expect(page.locator("details[open]")).to_contain_text("default/mover")
+    page.keyboard.press("/")
+    page.keyboard.type("spare")
+    page.keyboard.press("Enter")
+    expect(page.locator(SETTLED)).to_have_text("Results for “spare”")
+    for key in ("j", "j", "k", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("h1")).to_have_text("spare proposed")
+
+
+def test_names_and_messages_stay_text(page, site):
+    page.on("dialog", lambda dialog: pytest.fail(dialog.message))
+    page.goto(f"{site.url}/#/pods")
+    page.get_by_role("link", name="onerror").click()
+    expect(page.locator(".now")).to_contain_text(HOSTILE)
+    page.goto(f"{site.url}/#/node?name=<img src=x>")
+    expect(page.locator(".state")).to_contain_text("<img src=x>")
+    assert page.locator("img").count() == 0
+
+
+def test_the_page_fills_in_updates_without_losing_focus_and_switches_cluster(page):
+    with Site() as site:
+        page.goto(f"{site.url}/#/nodes")
+        expect(page.locator("h1")).to_have_text("No cluster has reported yet")
+        site.clusters = {"a": live("a", node("n2")).ledger.tables, "b": live("b").ledger.tables}
+        expect(page.locator("#freshness")).to_have_text("Live")
+        page.get_by_role("link", name="n2").focus()
+        site.clusters["a"] = live("a", node("n1"), node("n2")).ledger.tables
+        expect(page.locator("tbody tr")).to_have_count(2)
+        expect(page.get_by_role("link", name="n2")).to_be_focused()
+        page.get_by_label("Cluster").select_option("b")
+        expect(page.locator("main")).to_contain_text("No nodes.")
+        assert page.url.endswith("#/nodes?cluster=b")
+
+
+def test_loading_stale_and_offline_each_show_as_such(page):
+    with Site(sample().ledger.tables) as site:
+        held = []
+        page.route("**/api/v1/overview*", lambda route: held.append(route), times=1)
+        with page.expect_request("**/api/v1/overview*"):
+            page.goto(site.url)
+        expect(page.get_by_role("progressbar")).to_be_visible()
+        while not held:
+            page.wait_for_timeout(10)
+        held[0].continue_()
+        expect(page.locator("#freshness")).to_have_text("Stale")
+        expect(page.locator(".notice")).to_contain_text("1 Jan 2026, 00:01:40")
+    expect(page.locator("#freshness")).to_have_text("Offline")
+    expect(page.get_by_role("link", name="default/huge")).to_be_visible()
+
+
+def test_a_shared_link_survives_signing_in_and_never_holds_the_token(page):
+    with Site(sample().ledger.tables, token="s3cret") as site:
+        page.goto(f"{site.url}/#/node?cluster=test&name=kept")
+        for token in ("wrong", "s3cret"):
+            with page.expect_navigation():
+                page.get_by_label("Token").fill(token)
+                page.keyboard.press("Enter")
+        expect(page.locator(SETTLED)).to_contain_text("kept")
+        assert page.url == f"{site.url}/#/node?cluster=test&name=kept"
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(browser, site):
+    with opened(browser, color_scheme="dark") as page:
+        page.goto(site.url)
+        expect(page.locator("body")).to_have_css("background-color", "rgb(15, 18, 22)")
+        page.locator("#theme").click()
+        page.reload()
+        expect(page.locator("body")).to_have_css("background-color", "rgb(245, 246, 248)")
+
+
+def test_no_view_overflows_a_phone_or_shows_a_missing_value(browser, site):
+    with opened(browser, viewport={"width": 380, "height": 800}) as page:
+        for view in VIEWS:
+            page.goto("about:blank")
+            page.goto(f"{site.url}/#/{view}")
+            expect(page.locator("#freshness")).to_have_text("Stale")
+            assert page.evaluate("document.documentElement.scrollWidth") <= 380, view
+            assert not any(word in page.inner_text("main") for word in ("undefined", "NaN", "null", "[object")), view
+
+
+def test_a_long_list_comes_a_page_at_a_time(page):
+    story = live("a", *(pod(f"p{index:03}", creationTimestamp=when(0)) for index in range(120)))
+    with Site(story.ledger.tables) as site:
+        page.goto(f"{site.url}/#/pods")
+        for shown in ("51–100", "101–120"):  # noqa: RUF001
+            page.get_by_role("link", name="Next").click()
+            expect(page.locator(".pages")).to_contain_text(f"{shown} of 120")
+        expect(page.locator("tbody tr")).to_have_count(20)
+
+
+def test_the_report_is_one_file_that_works_offline(browser, tmp_path):
+    story, digest = sample(), report.Digest("test")
+    tables = story.ledger.tables
+    digest.add([tables[TIMELINES]["first"]], story.decisions, tables)
+    digest.finish(remaining(tables), tables)
+    (tmp_path / "report.html").write_text(report.render([digest, report.Digest("zero")], [HOSTILE]), "utf-8")
+    with opened(browser, offline=True) as page:
+        page.goto((tmp_path / "report.html").as_uri())
+        expect(page.locator(".notice")).to_contain_text(HOSTILE)
+        expect(page.locator(".plot").first.locator(".column")).to_have_count(5)
+        expect(page.locator(".card", has_text="Pods that never started").locator("tbody tr").first).to_contain_text(
+            "1m"
+        )
+        expect(page.locator("details")).to_contain_text("Delete spare")
+        page.get_by_role("link", name="Workload").click()
+        expect(page.locator(".card", has_text="Who waited")).to_contain_text("default/StatefulSet/db")
+        assert page.locator("img").count() == 0
+        page.get_by_role("link", name="zero").click()
+        expect(page.locator("main")).to_contain_text("No pod became Ready.")

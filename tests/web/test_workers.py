@@ -1,0 +1,81 @@
+"""The page, `explain` and `decisions` against real Kafka and real workers."""
+
+from copy import copy
+
+import orjson
+
+from streams.timelines.timeline import KEPT_AFTER_DELETION
+from tests.support.processes import background, eventually, get, podledger
+from tests.support.sample import sample
+from tests.support.story import Story, pod
+from tests.support.workers import Worker
+
+
+def view(worker, path, token="s3cret"):
+    status, body = get(worker.port, f"/api/v1/{path}", {"Authorization": f"Bearer {token}"})
+    assert status == 200, body
+    return orjson.loads(body) | {"ageSeconds": 0}
+
+
+def publish(kafka, cluster, story):
+    kafka.publish(cluster, [copy(record) for record in story.records if record.type != "START"])
+
+
+def test_any_worker_answers_for_any_cluster_and_a_successor_gives_the_same_charts(kafka):
+    for cluster in ("east", "west"):
+        publish(kafka, cluster, sample())
+    env = {"PODLEDGER_TOKEN": "s3cret"}
+    with Worker(kafka, env=env) as first, Worker(kafka, env=env) as second:
+
+        def each_owns_one_and_answers_for_both():
+            for worker in (first, second):
+                assert len({dict(labels).get("cluster") for _, labels in worker.scrape()} - {None}) == 1
+                assert view(worker, "clusters")["clusters"] == ["east", "west"]
+            answers = [
+                [view(worker, f"overview?cluster={name}") for name in ("east", "west")] for worker in (first, second)
+            ]
+            assert answers[0] == answers[1]
+            return all(answer["now"].startswith("2026-01-01T00:01:40") for answer in answers[0]) and answers[0]
+
+        before = eventually(each_owns_one_and_answers_for_both)
+        assert [len(answer["series"]["points"]) for answer in before] == [2, 2]
+        assert [get(first.port, path)[0] for path in ("/", "/api/v1/nodes", "/healthz", "/metrics")] == [
+            401,
+            401,
+            200,
+            200,
+        ]
+        second.stop()
+        eventually(lambda: [view(first, f"overview?cluster={name}") for name in ("east", "west")] == before)
+
+
+def test_explain_and_decisions_read_kafka_also_for_pods_that_the_tables_have_forgotten(kafka):
+    story = Story(twin=False)
+    for record in sample().records[1:]:
+        story.tell(record)
+    for index in range(KEPT_AFTER_DELETION):
+        story.delete(101, pod(f"filler-{index}"))
+    publish(kafka, "test", story.until(102))
+
+    def explained(*arguments):
+        return orjson.loads(podledger("explain", *arguments, "-o", "json", *kafka.flags).stdout)
+
+    # No worker has run, so this comes from the log.
+    from_log = explained("pod", "big")["pods"]
+    with (
+        background("decisions", "--follow", "--kind", "unschedulable", *kafka.flags) as follower,
+        Worker(kafka) as worker,
+    ):
+        eventually(lambda: view(worker, "overview")["now"].startswith("2026-01-01T00:01:42"))
+        eventually(lambda: "default/huge" in follower.output)
+        assert "nomination" not in follower.output
+    assert explained("pod", "big")["pods"] == from_log
+    assert [row["kind"] for row in from_log[0]["decisions"]] == ["nomination"]
+    assert [found["uid"] for found in explained("pod", "db-0")["pods"]] == ["second"]
+    assert [found["uid"] for found in explained("pod", "db-0", "--all")["pods"]] == ["second", "first"]
+    assert explained("node", "spare")["nodes"][0]["decisions"][-1]["status"] == "proposed"
+
+    listed = podledger("decisions", "-o", "jsonl", "--since", "2026-01-01T00:01:00", *kafka.flags).stdout
+    expected = [row for row in kafka.rows("decisions") if row["at"] >= "2026-01-01T00:01:00"]
+    assert [orjson.loads(line) for line in listed.splitlines()] == expected != []
+    assert "Choose --cluster from: test" in podledger("decisions", "--cluster", "x", *kafka.flags, check=False).stderr
