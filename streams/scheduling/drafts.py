@@ -34,6 +34,7 @@ class Ask:
     ports: tuple[HostPort, ...]
     checks: list[Check]
     counted: list[Group]  # The groups that such a pod adds to, of those that any pod being placed is checked against.
+    evened: set[Group]  # The groups that some pod spreads out from.
     anchors: bool  # It matters which node it shares with which pods.
     refused: int = 0  # The drafts that will never take it, as bits.
     offers: dict[Menu, int] = field(default_factory=dict)
@@ -181,7 +182,7 @@ class Drafts:
         keys = [check.key for check in ask.checks]
         for term in ask.rules.nodes.terms:
             for rank in self._ranks:
-                options = []
+                options: list[tuple[int, float, int, Draft, _Fit]] = []
                 for menu in (menu for pool in rank for menu in pool.menus(term, keys)):
                     draft = Draft(len(self.list), menu, 0)
                     offers = self.suiting(ask, menu) & menu.matching(term) & _holding(draft, requests)
@@ -216,11 +217,16 @@ class Drafts:
         elif group.key != HOSTNAME:
             domains = menu.domains(group.key)
             options = [
-                (_crowd(ask, group, value), lowest(left), value)
+                (
+                    _crowd(ask, group, value),
+                    group.counts.get(value, 0) if group in ask.evened else 0,
+                    lowest(left),
+                    value,
+                )
                 for value, offers in domains.items()
                 if (left := offers & fit.offers & side)
             ]
-            domain = min(options)[2] if options else ""
+            domain = min(options)[-1] if options else ""
             side &= domains[domain] if options else ~sum(domains.values())
         fit.offers &= side
         fit.fence &= side

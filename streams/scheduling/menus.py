@@ -2,10 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from streams.log.objects.common import Labels
 from streams.scheduling import labels as keys
 from streams.scheduling.daemons import Daemon
 from streams.scheduling.demands import NodeFilter
+from streams.scheduling.hostindex import Numbers
 from streams.scheduling.hosts import WHEN_READY
 from streams.scheduling.offers import Thresholds, positions
 from streams.scheduling.quantity import Amounts
@@ -34,6 +37,7 @@ class Menu:
                 add(self.room[position], taken, -1)
         # A type that cannot hold its own daemons holds nothing else either.
         self.usable = pool.allowed & Thresholds(min(room.values(), default=-1) for room in self.room).at_least(0)
+        self._rooms: dict[str, Numbers] = {}
         self._thresholds: dict[str, Thresholds] = {}
         self.cpu, self.memory, self.pods = self.having("cpu"), self.having("memory"), self.having("pods")
 
@@ -41,6 +45,12 @@ class Menu:
         if resource not in self._thresholds:
             self._thresholds[resource] = Thresholds(room.get(resource, 0) for room in self.room)
         return self._thresholds[resource]
+
+    def rooms(self, resource: str) -> Numbers:
+        """Each offer's room for one resource, as an array."""
+        if resource not in self._rooms:
+            self._rooms[resource] = np.array([max(0, room.get(resource, 0)) for room in self.room], np.int64)
+        return self._rooms[resource]
 
     def holding(self, wanted: Amounts) -> int:
         offers = self.usable

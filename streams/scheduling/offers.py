@@ -4,8 +4,11 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from streams.log.objects.common import Labels
 from streams.scheduling import labels as keys
+from streams.scheduling.hostindex import Flags
 from streams.scheduling.quantity import Amounts
 from streams.scheduling.selectors import Need
 
@@ -85,6 +88,10 @@ class Offers:
 
     def cheapest(self, offers: int) -> Offer:
         return self.list[lowest(offers)]
+
+    def flags(self, offers: int) -> Flags:
+        packed = np.frombuffer((offers & self.all).to_bytes(len(self.list) // 8 + 1, "little"), np.uint8)
+        return np.unpackbits(packed, count=len(self.list), bitorder="little").view(np.bool_)
 
     def below(self, price: float) -> int:
         return (1 << bisect_left(self._prices, price)) - 1

@@ -17,7 +17,7 @@ _SPELLING = re.compile(
 )
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)}
-_SUFFIXES: dict[str | None, Fraction | int] = {None: 1, **_BINARY, **_DECIMAL}
+_SUFFIXES: dict[str, Fraction | int] = {**_BINARY, **_DECIMAL}
 
 
 class BadQuantity(ValueError):
@@ -30,7 +30,7 @@ def parse(quantity: Quantity) -> Fraction:
     if match is None:
         raise BadQuantity(f"{str(quantity)[:50]!r} is not a quantity such as 500m, 2 or 4Gi")
     number, exponent, suffix = match.groups()
-    return Fraction(number) * (Fraction(10) ** int(exponent) if exponent else _SUFFIXES[suffix])
+    return Fraction(number) * (Fraction(10) ** int(exponent) if exponent else _SUFFIXES[suffix or " "])
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,89 @@
-"""Packs the pods of first-fit drafts again, with an eye on prices."""
+"""Packs the pods of first-fit drafts again, with an eye on prices, and keeps the result where it is cheaper.
 
-from streams.scheduling.drafts import Draft, Drafts
+Pods move only between drafts in the same topology domains, and only if no rule cares which node they share, so
+every constraint still holds.
+"""
+
+import numpy as np
+
+from streams.scheduling.drafts import Draft, Drafts, Guest
+from streams.scheduling.limits import Usage
+from streams.scheduling.menus import Menu
+from streams.scheduling.offers import positions
+from streams.scheduling.packing import BinTypes, pack
+from streams.scheduling.quantity import Amounts
+from streams.scheduling.requests import Requests, add
 
 
 def repack(drafts: Drafts) -> list[Draft]:
-    return drafts.list
+    """The drafts must have been released."""
+    if drafts.caps.nodes is not None:
+        return drafts.list
+    result = [draft for draft in drafts.list if draft.anchored]
+    alike: dict[tuple[Menu, int], list[Draft]] = {}
+    usage = Usage(drafts.usage)
+    for draft in drafts.list:
+        _count(usage, [draft], 1)
+        if not draft.anchored:
+            alike.setdefault((draft.menu, draft.fence), []).append(draft)
+    for (menu, fence), first_fit in alike.items():
+        guests = [guest for draft in first_fit for guest in draft.guests]
+        _count(usage, first_fit, -1)
+        packed = _pack(guests, menu, fence & usage.affordable(menu.pool), drafts) if len(guests) > 1 else []
+        trial = Usage(usage)
+        # At an equal price, fewer nodes win.
+        better = packed and all(_admit(draft, trial, drafts) for draft in packed) and _cost(packed) < _cost(first_fit)
+        chosen = packed if better else first_fit
+        _count(usage, chosen, 1)
+        result += chosen
+    return result
+
+
+def _count(usage: Usage, drafts: list[Draft], sign: int) -> None:
+    for draft in drafts:
+        usage.count_offer(draft.menu.pool, draft.menu.offers.cheapest(draft.offers), sign)
+
+
+def _cost(drafts: list[Draft]) -> tuple[float, int]:
+    return round(sum(draft.menu.offers.cheapest(draft.offers).price for draft in drafts), 9), len(drafts)
+
+
+def _admit(draft: Draft, usage: Usage, drafts: Drafts) -> bool:
+    """Whether the draft keeps to its pool's limits and minValues, beside those admitted before it."""
+    pool = draft.menu.pool
+    draft.offers &= usage.affordable(pool)
+    if not draft.offers or (drafts.min_values and pool.too_few(draft.offers)):
+        return False
+    _count(usage, [draft], 1)
+    return True
+
+
+def _pack(guests: list[Guest], menu: Menu, offers: int, drafts: Drafts) -> list[Draft]:
+    kinds: dict[tuple[Requests, int], list[Guest]] = {}
+    for guest in guests:
+        kinds.setdefault((guest[1], offers & drafts.suiting(guest[2], menu)), []).append(guest)
+    items = sorted(kinds, reverse=True)
+    wanted = [requests.amounts() for requests, _ in items]
+    if not all(suiting & menu.holding(amounts) for (_, suiting), amounts in zip(items, wanted, strict=True)):
+        return []
+    classes = {suiting: number for number, suiting in enumerate(dict.fromkeys(suiting for _, suiting in items))}
+    resources = sorted({resource for amounts in wanted for resource in amounts})
+    usable = list(positions(offers & menu.usable))
+    types = BinTypes(
+        np.array([menu.rooms(resource)[usable] for resource in resources]),
+        np.array([menu.offers.list[position].price for position in usable]),
+        np.array([menu.offers.flags(suiting)[usable] for suiting in classes]),
+    )
+    sizes = np.array([[amounts.get(resource, 0) for amounts in wanted] for resource in resources], np.int64)
+    counts = np.array([len(kinds[item]) for item in items])
+    packed = []
+    for contents in pack(sizes, counts, np.array([classes[suiting] for _, suiting in items]), types):
+        draft = Draft(0, menu, offers)
+        total: Amounts = {}
+        for item, count in contents.items():
+            draft.guests += [kinds[items[item]].pop() for _ in range(count)]
+            draft.offers &= items[item][1]
+            add(total, wanted[item], count)
+        draft.offers &= menu.holding(total)
+        packed.append(draft)
+    return packed

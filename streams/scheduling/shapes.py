@@ -11,7 +11,6 @@ from streams.log.objects.common import Labels, Taint
 from streams.scheduling import labels as keys
 from streams.scheduling.hosts import SCALE_DOWN_TAINT, WHEN_READY, Host
 from streams.scheduling.quantity import Amounts
-from streams.scheduling.selectors import Mark
 from streams.state.cluster import Cluster
 from streams.state.tables import TableSpec
 
@@ -52,11 +51,12 @@ class _Members:
 
     def __init__(self) -> None:
         self.hosts: dict[str, Host] = {}
-        self.traits: Counter[tuple[str, str] | Mark] = Counter()
+        self.traits: Counter[tuple[str, ...]] = Counter()
         self.sizes: Counter[_Size] = Counter()
 
     def count(self, host: Host, sign: int) -> None:
-        _count(self.traits, [*_lasting_labels(host).items(), *host.taints], sign)
+        _count(self.traits, _lasting_labels(host).items(), sign)
+        _count(self.traits, host.taints, sign)
         _count(self.sizes, [(tuple(sorted(host.allocatable.items())), tuple(sorted(host.capacity.items())))], sign)
 
 
@@ -77,7 +77,8 @@ class Shapes:
 
     def remove(self, host: Host) -> None:
         key = _key(host)
-        if key in self._members and self._members[key].hosts.pop(host.uid, None):
+        if key in self._members and host.uid in self._members[key].hosts:
+            del self._members[key].hosts[host.uid]
             self._members[key].count(host, -1)
             self._zones.setdefault(key, set())
 

@@ -228,6 +228,7 @@ class _Placing:
         self._refusals: Refusals = {}
         self._asks: dict[tuple[Rules, Kin, tuple[HostPort, ...]], Ask] = {}
         self._checked: set[Group] | None = None
+        self._spread: set[Group] = set()
 
     def run(self, give_up: bool) -> _Queue:
         """Returns the pods that found no place."""
@@ -261,7 +262,7 @@ class _Placing:
             checks = [check for check in self._topology.checks(rules, want.kin) if check.group in checked]
             counted = sorted(checked.intersection(self._topology.counting[want.kin]), key=lambda group: group.tally)
             per_host = any(group.key == HOSTNAME for group in (*counted, *(check.group for check in checks)))
-            self._asks[key] = Ask(*key, checks, counted, per_host or bool(want.requests.ports))
+            self._asks[key] = Ask(*key, checks, counted, self._spread, per_host or bool(want.requests.ports))
         return self._asks[key]
 
     def _checked_groups(self) -> set[Group]:
@@ -269,10 +270,11 @@ class _Placing:
         if self._checked is None:
             kinds = {(want.ladder[0], want.kin) for _, want in self._queue}
             owned = {term for _, alike in kinds for term in alike.repels}
+            checks = [check for rules, alike in kinds for check in self._topology.checks(rules, alike)]
+            self._spread = {check.group for check in checks if not check.near and not check.apart}
             self._checked = {
                 check.group
-                for rules, alike in kinds
-                for check in self._topology.checks(rules, alike)
+                for check in checks
                 if not check.group.tally.of_owners or check.group.counts or check.group.tally in owned
             }
         return self._checked

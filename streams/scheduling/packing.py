@@ -1,0 +1,174 @@
+"""Vector bin packing at least cost.
+
+The linear relaxation puts a price on each resource, which gives each item a worth. Bins are then filled one at a
+time: a few promising types are tried around the largest item left, and the one that holds the most worth for its
+price is kept. Arrays have one row for each resource. Only element-wise arithmetic is used, since matrix routines
+round differently from one machine to the next.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streams.scheduling.hostindex import Flags, Numbers
+
+Reals = NDArray[np.float64]
+Bin = dict[int, int]
+"""How many of each item."""
+
+# Work is counted in items tried: this many in all, shared out as types to try for each bin.
+_WORK = 24_000
+_MOST_TYPES_TRIED = 12
+# Items are packed in batches of this many kinds, so that the cost of choosing one does not grow with the input.
+_BATCH = 1_000
+_MOST_PIVOTS = 50
+_TINY = 1e-9
+
+
+class BinTypes(NamedTuple):
+    rooms: Numbers  # Resource by type.
+    prices: Reals
+    takes: Flags  # Class by type: whether items of a class may go into it.
+
+
+class _Relaxation:
+    """Least cost for given totals, if bins and items could be cut up. Dual simplex, restarted from its last basis."""
+
+    def __init__(self, types: BinTypes) -> None:
+        resources, self._count = types.rooms.shape
+        self._scale = np.maximum(types.rooms.max(axis=1), 1).astype(np.float64)
+        self._table = np.hstack((-types.rooms / self._scale[:, None], np.eye(resources)))
+        self._costs = np.concatenate((types.prices, np.zeros(resources)))
+
+    def unit_prices(self, totals: Reals) -> Reals:
+        table = self._table
+        for _ in range(_MOST_PIVOTS):
+            basic = -(table[:, self._count :] * (totals / self._scale)).sum(axis=1)
+            row = int(basic.argmin())
+            entering = np.flatnonzero(table[row] < -_TINY)
+            if basic[row] > -_TINY or not len(entering):
+                break
+            column = entering[(self._costs[entering] / -table[row, entering]).argmin()]
+            pivot = table[row] / table[row, column]
+            self._costs -= self._costs[column] * pivot
+            table -= table[:, column, None] * pivot
+            table[row] = pivot
+        return np.maximum(self._costs[self._count :], _TINY) / self._scale
+
+
+def pack(sizes: Numbers, counts: Numbers, classes: Numbers, types: BinTypes) -> list[Bin]:
+    """Each item must fit some type that takes its class."""
+    types = _undominated(types._replace(prices=np.maximum(types.prices, _TINY)))
+    packer = _Packer(types, tries=int(np.clip(_WORK // counts.sum(), 2, _MOST_TYPES_TRIED)))
+    batches = -(-len(counts) // _BATCH)
+    left = counts.copy()
+    bins: list[Bin] = []
+    carried = np.zeros(0, np.int64)
+    for batch in range(batches):
+        # Every batch is a cross-section of the sizes, and takes over what would not fill a bin in the one before.
+        items = np.concatenate((carried, np.arange(batch, len(counts), batches)))
+        filled = packer.pack(sizes[:, items], left[items], classes[items], finish=batch == batches - 1)
+        for contents in filled:
+            bins.append({int(items[item]): count for item, count in contents.items()})
+            left[list(bins[-1])] -= list(contents.values())
+        carried = items[left[items] > 0]
+    return bins
+
+
+def _undominated(types: BinTypes) -> BinTypes:
+    """Without the types that a cheaper one equals or betters in every way. They come cheapest first."""
+    merits = np.vstack((types.rooms, types.takes))
+    kept: list[int] = []
+    left = np.ones(len(types.prices), np.bool_)
+    while left[first := int(left.argmax())]:
+        kept.append(first)
+        left &= (merits > merits[:, first, None]).any(axis=0)
+    return BinTypes(types.rooms[:, kept], types.prices[kept], types.takes[:, kept])
+
+
+class _Packer:
+    def __init__(self, types: BinTypes, tries: int) -> None:
+        self._types = types
+        self._tries = tries
+        self._relaxation = _Relaxation(types)
+        self._fill_rates = np.ones(len(types.prices))  # The share of each type's worth that its last try used.
+
+    def pack(self, sizes: Numbers, counts: Numbers, classes: Numbers, finish: bool) -> list[Bin]:
+        """Unless it is to `finish`, it leaves the items that would share a last bin."""
+        types, weights = self._types, sizes.astype(np.float64)
+        bins: list[Bin] = []
+        cost = 0.0
+        # The cheapest way so far to end by putting all the rest into one bin: its cost, the bins before it, the rest.
+        ending: tuple[float, int, Bin] = (np.inf, 0, {})
+        while counts.any():
+            totals = (weights * counts).sum(axis=1)
+            for_all = (types.rooms >= totals[:, None]).all(axis=0)
+            if for_all.any() and (for_all := for_all & types.takes[np.unique(classes[counts > 0])].all(axis=0)).any():
+                if not finish:
+                    return bins
+                total = cost + float(types.prices[for_all.argmax()])
+                if total < ending[0] - _TINY:
+                    ending = (total, len(bins), {int(item): int(counts[item]) for item in np.flatnonzero(counts)})
+            contents, price = self._best_bin(sizes, counts, classes, self._relaxation.unit_prices(totals))
+            items, taken = list(contents), np.array(list(contents.values()))
+            # Half of the possible repeats: the prices shift as items run out.
+            repeats = max(1, int((counts[items] // taken).min()) // 2)
+            counts[items] -= repeats * taken
+            bins += [contents] * repeats
+            cost += repeats * price
+        return [*bins[: ending[1]], ending[2]] if ending[0] < cost + _TINY else bins
+
+    def _best_bin(self, sizes: Numbers, counts: Numbers, classes: Numbers, units: Reals) -> tuple[Bin, float]:
+        rooms, prices, takes = self._types
+        worths = (sizes * units[:, None]).sum(axis=0)
+        seed = int(np.where(counts > 0, worths, -1).argmax())
+        room_worths = (rooms * units[:, None]).sum(axis=0)
+        promise = np.minimum(room_worths * self._fill_rates, (worths * counts).sum()) / prices
+        promise[~(takes[classes[seed]] & (rooms >= sizes[:, seed, None]).all(axis=0))] = -1
+        best: tuple[float, Bin, float] = (-1.0, {}, 0.0)
+        for kind in np.argsort(-promise, kind="stable")[: self._tries]:
+            if promise[kind] < max(best[0], 0):
+                break
+            contents = _fill(rooms[:, kind], sizes, counts * takes[classes, kind], seed)
+            items, taken = list(contents), list(contents.values())
+            used, worth = (sizes[:, items] * taken).sum(axis=1), float((worths[items] * taken).sum())
+            self._fill_rates[kind] = worth / room_worths[kind]
+            holding = (rooms >= used[:, None]).all(axis=0) & takes[classes[items]].all(axis=0)
+            price = float(prices[holding.argmax()])
+            if worth / price > best[0]:
+                best = (worth / price, contents, price)
+        # A poor fill may have been the seed's fault, so every type slowly earns another try.
+        self._fill_rates += (1 - self._fill_rates) * 0.2
+        return best[1:]
+
+
+def _fill(room: Numbers, sizes: Numbers, counts: Numbers, seed: int) -> Bin:
+    """After `seed`, always adds the item whose shape best matches the room that is left. Uses `counts` up."""
+    items = np.flatnonzero(counts)
+    wanted, counts = sizes[:, items], counts[items]
+    shares = wanted / np.maximum(room, 1)[:, None].astype(np.float64) ** 2
+    free = room[:, None].copy()
+    contents: Bin = {}
+    chosen = int(np.searchsorted(items, seed))
+    while True:
+        size, count = wanted[:, chosen, None], 1
+        if counts[chosen] > 1:
+            count = max(1, min(int(counts[chosen]), int((free[size > 0] // size[size > 0]).min()) // 8))
+        free -= size * count
+        counts[chosen] -= count
+        if not counts[chosen]:
+            shares[:, chosen] = 0
+        item = int(items[chosen])
+        contents[item] = contents.get(item, 0) + count
+        scores = (shares * free).sum(axis=0)
+        chosen = int(scores.argmax())
+        if (wanted[:, chosen, None] > free).any():
+            # What no longer fits never will.
+            fitting = (wanted <= free).all(axis=0) & (counts > 0)
+            if not fitting.any():
+                return contents
+            items, wanted, counts, shares = items[fitting], wanted[:, fitting], counts[fitting], shares[:, fitting]
+            chosen = int(scores[fitting].argmax())
+        elif not counts[chosen]:
+            return contents
