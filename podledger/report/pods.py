@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from podledger.explain.figures import Json, percentiles, pod_row, series, tally_json, wait
 from streams.timelines.timeline import Timeline
-from streams.timelines.waits import LATENCIES, Latency, Tally, edges, waits
+from streams.timelines.waits import LATENCIES, Latency, Sample, Tally, edges
 
 STEPS = (5, 15, 30, 60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, *(86400 * 2**power for power in range(20)))
 """Each divides the next, so points merge exactly when the period outgrows them."""
@@ -39,18 +39,17 @@ class Pods:
             self.unmeasured += 1
             return
         self.outcomes[timeline.outcome] = self.outcomes.get(timeline.outcome, 0) + 1
-        for name, seconds, finished in waits(timeline, now):
+        sample = Sample(timeline, now)
+        for name, seconds, finished in sample.waits:
             self.latencies[name].add(seconds, finished, _THREE_DIGITS)
-        own = Tally()
-        own.add(timeline, now)
         # A pod that was already waiting when the period began counts in its first point.
         at = int(max(timeline.created, start) // self._step * self._step)
-        _merge(self._points, at, own)
+        _tally(self._points, at).add(sample)
         if len(self._points) > POINTS:
             self._widen()
         workload = timeline.workload and f"{timeline.namespace}/{timeline.workload}"
         for dimension, name in zip(DIMENSIONS, (timeline.pool, timeline.namespace, workload), strict=True):
-            _merge(self._groups[dimension], name, own)
+            _tally(self._groups[dimension], name).add(sample)
             if len(self._groups[dimension]) > GROUPS_KEPT:
                 self._shed(dimension, GROUPS_KEPT // 2)
         if timeline.outcome != "succeeded":
@@ -60,7 +59,7 @@ class Pods:
         self._step = step = STEPS[STEPS.index(self._step) + 1]
         narrow, self._points = self._points, {}
         for at, tally in narrow.items():
-            _merge(self._points, at // step * step, tally)
+            _tally(self._points, at // step * step).merge(tally)
 
     def _shed(self, dimension: str, keep: int) -> None:
         """Job names never repeat, so the groups that waited least make room."""
@@ -92,9 +91,8 @@ class Pods:
         return [*rows, {"name": None} | tally_json(others)] if others.pods else rows
 
 
-def _merge(tallies: dict[K, Tally], key: K, addition: Tally) -> None:
-    tally = tallies.get(key) or tallies.setdefault(key, Tally())
-    tally.merge(addition)
+def _tally(tallies: dict[K, Tally], key: K) -> Tally:
+    return tallies.get(key) or tallies.setdefault(key, Tally())
 
 
 def _by_wait(groups: dict[str, Tally]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from streams.state.tables import Tables, TableSpec
 from streams.timelines.timeline import Timeline
-from streams.timelines.waits import Tally
+from streams.timelines.waits import Sample, Tally
 
 WINDOWS = {900: 10, 3600: 60, 86400: 900}
 """For how many seconds the history has which step. Older rows merge into the next step, and finally go."""
@@ -25,7 +25,7 @@ class History:
             self.flush()
             self._start, self._open = start, self._copy(f"{self._step}/{start}")
             self._coarsen()
-        self._open.add(timeline, now)
+        self._open.add(Sample(timeline, now))
         self._changed = True
 
     def flush(self) -> None:

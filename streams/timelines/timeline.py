@@ -43,6 +43,11 @@ class Timeline(Struct, omit_defaults=True, gc=False):
 
     def phases(self, now: float) -> dict[str, float]:
         """Seconds in each of `PHASES`. They add up to the whole wait, which runs to `now` if it has not ended."""
+        marks = self.marks(now)
+        return {phase: elapsed(marks[index], marks[index + 1]) for index, phase in enumerate(PHASES)}
+
+    def marks(self, now: float) -> list[float]:
+        """When each of `PHASES` began, and when the last one ended."""
         end = self.ready or self.ended or max(now, self.created)
         bound = self.bound or (self.created if self.node else end)
         ungated = self.ungated or (bound if self.gated else self.created)
@@ -50,7 +55,7 @@ class Timeline(Struct, omit_defaults=True, gc=False):
         marks = [self.created, ungated, self.scheduled or bound, bound, self.running or end, end]
         for index in range(1, len(marks)):
             marks[index] = min(max(marks[index], marks[index - 1]), end)
-        return {phase: elapsed(marks[index], marks[index + 1]) for index, phase in enumerate(PHASES)}
+        return marks
 
     def as_row(self, cluster: str) -> dict[str, Any]:
         return {

@@ -3,6 +3,8 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import pairwise
+from operator import add
 
 from msgspec import Struct, field
 
@@ -27,6 +29,11 @@ def edges(digits: int, finest: int) -> list[int]:
 _TWO_DIGITS = edges(2, 100)
 
 
+def _edge(seconds: float, steps: list[int]) -> int:
+    # Less half of the log's microsecond, so that float noise cannot push a wait over an edge.
+    return steps[bisect_left(steps, seconds * 1000 - 0.0005)]
+
+
 class Latency(Struct, omit_defaults=True):
     """Waits are rounded up, so a percentile is never below the true one."""
 
@@ -35,7 +42,7 @@ class Latency(Struct, omit_defaults=True):
 
     def add(self, seconds: float, finished: bool, steps: list[int] = _TWO_DIGITS) -> None:
         counts = self.finished if finished else self.cut_short
-        edge = steps[bisect_left(steps, round(seconds * 1000, 3))]
+        edge = _edge(seconds, steps)
         counts[edge] = counts.get(edge, 0) + 1
 
     def merge(self, other: "Latency") -> None:
@@ -85,22 +92,33 @@ def waits(timeline: Timeline, now: float) -> Iterator[Wait]:
                 yield "provisioning_" + name, last - scheduled, stamp is not None
 
 
+class Sample:
+    """One pod's figures, worked out once for all the tallies that it joins."""
+
+    __slots__ = ("charted", "phases", "waits")
+
+    def __init__(self, timeline: Timeline, now: float) -> None:
+        self.phases = [int((end - start) * 1000 + 0.5) for start, end in pairwise(timeline.marks(now))]
+        self.waits = list(waits(timeline, now))
+        self.charted = [(name, _edge(took, _TWO_DIGITS), done) for name, took, done in self.waits if name in CHARTED]
+
+
 class Tally(Struct, omit_defaults=True):
     pods: int = 0
     phases: list[int] = field(default_factory=lambda: [0] * len(PHASES))  # Whole milliseconds add up in any order.
     latencies: dict[str, Latency] = field(default_factory=lambda: {name: Latency() for name in CHARTED})
 
-    def add(self, timeline: Timeline, now: float) -> None:
+    def add(self, sample: Sample) -> None:
         self.pods += 1
-        for index, seconds in enumerate(timeline.phases(now).values()):
-            self.phases[index] += round(seconds * 1000)
-        for name, seconds, finished in waits(timeline, now):
-            if name in self.latencies:
-                self.latencies[name].add(seconds, finished)
+        self.phases = list(map(add, self.phases, sample.phases))
+        for name, edge, finished in sample.charted:
+            latency = self.latencies[name]
+            counts = latency.finished if finished else latency.cut_short
+            counts[edge] = counts.get(edge, 0) + 1
 
     def merge(self, other: "Tally") -> "Tally":
         self.pods += other.pods
-        self.phases = [mine + theirs for mine, theirs in zip(self.phases, other.phases, strict=True)]
+        self.phases = list(map(add, self.phases, other.phases))
         for name, latency in other.latencies.items():
             self.latencies[name].merge(latency)
         return self

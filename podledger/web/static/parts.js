@@ -76,12 +76,12 @@ export function podTable(pods, link, empty) {
   const unfinished = (pod) => pod.outcome === "pending" || pod.outcome === "deleted";
   const state = (pod) => [badge(pod.state), pod.why && h("div.second.clamp", { title: pod.why }, pod.why)];
   const columns = [
-    ["Pod", (pod) => [link("pod", pod, `${pod.namespace}/${pod.name}`), second([pod.workload, pod.pool].filter(Boolean).join(" · "))], "name"],
-    ["State", state, pods.some((pod) => pod.why) && "words"],
+    ["Pod", (pod) => [link("pod", pod, `${pod.namespace}/${pod.name}`), second([pod.workload, pod.pool && `pool ${pod.pool}`].filter(Boolean).join(" · "))], "name"],
+    pods.some((pod) => pod.state !== "ready") && ["State", state, pods.some((pod) => pod.why) && "words"],
     ["Phases", (pod) => phaseBar(pod.phases, scale, { unfinished: unfinished(pod) }), "bars.optional"],
     ["Wait", (pod) => duration(pod.seconds), "num"],
   ];
-  return [table(columns, pods, { key: (pod) => pod.uid, empty }), pods.length > 0 && h("div.optional", legend(POD_PHASES))];
+  return [table(columns.filter(Boolean), pods, { key: (pod) => pod.uid, empty }), pods.length > 0 && h("div.optional", legend(POD_PHASES))];
 }
 
 export function blockerTable(blockers, now, link) {

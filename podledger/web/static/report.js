@@ -53,7 +53,7 @@ function groups(pods) {
     ["p99", (row) => duration(row.latencies.startup.p99), "num.optional"],
   ];
   const action = choice("Group by", Object.entries(DIMENSIONS), dimension, choosing("by"));
-  return card("Who waited", { note: "Most total waiting first", action }, table(columns, rows, { empty: "No pods." }), rows.length > 0 && legend(POD_PHASES));
+  return card("Who waited", { note: "Most total waiting first. Here and in the charts, percentiles are rounded up to two digits", action }, table(columns, rows, { empty: "No pods." }), rows.length > 0 && legend(POD_PHASES));
 }
 
 /** The first ten, and a link to the rest. */
