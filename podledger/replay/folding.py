@@ -61,7 +61,7 @@ class _Fold:
 
     def run(self, records: Iterator[Record]) -> Iterator[Batch]:
         apply, held, period = self._ledger.apply, self._records, self._period
-        stop, gaps, beyond = 0.0, 0, None
+        stop, gaps, beyond = period.since, 0, None
         for record in records:
             at = record.observed_at.timestamp()
             if at >= stop:

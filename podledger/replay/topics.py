@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Generator, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 import uvloop
 from aiokafka import TopicPartition
@@ -40,6 +41,10 @@ def _event_loop() -> Iterator[asyncio.Runner]:
             yield runner
     except (KafkaError, TimeoutError) as error:
         raise UserError(f"Kafka failed a request ({error!r}). Check the broker and its ACLs, then retry.") from None
+
+
+def _order(record: Record) -> Order:
+    return record.epoch, record.seq
 
 
 @dataclass(frozen=True, order=True)
@@ -112,8 +117,9 @@ class TopicLog:
             async for batch in source:
                 if begun:
                     yield batch
+                    continue
                 # A pods offset that was found by its timestamp is a little early.
-                elif batch := batch[next((n for n, r in enumerate(batch) if (r.epoch, r.seq) >= first), len(batch)) :]:
+                if batch := list(dropwhile(lambda record: _order(record) < first or record.type == "GAP", batch)):
                     begun = True
                     yield await self._opening(batch, lists, notes)
 
@@ -134,14 +140,13 @@ class TopicLog:
         changes = [*lists.settings, *((change.after, change.settings) for change in by_workers)]
         settings: Settings = {}
         for order, change in sorted(changes, key=lambda change: change[0]):
-            if order <= (first.epoch, first.seq):
+            if order <= _order(first):
                 settings |= change
         opening = [Record(observed_at=first.observed_at, type="START", kinds=lists.best[1] if lists.best else ())]
         if settings:
             opening.append(Record(observed_at=first.observed_at, type="SETTINGS", settings=settings))
         # The sequencer puts the workers' earlier settings right after the first record. Those are in `settings`.
-        rest = next((n for n, r in enumerate(batch) if n and (r.epoch or r.type != "SETTINGS")), len(batch))
-        return [*opening, first, *batch[rest:]]
+        return [*opening, first, *dropwhile(lambda record: _order(record) == _order(first), batch)]
 
     async def _find_start(self) -> tuple[_Lists, tuple[int, int] | None]:
         lists, key = _Lists(), self.cluster.encode()
@@ -157,7 +162,7 @@ class TopicLog:
                             marker = decode(entry.value)
                             if marker.observed_at.timestamp() >= self._since:
                                 break
-                            lists.see(marker, _Place((marker.epoch, marker.seq), entry.offset, entry.timestamp))
+                            lists.see(marker, _Place(_order(marker), entry.offset, entry.timestamp))
                 else:
                     continue
                 break

@@ -20,7 +20,10 @@ from streams.scheduling.quantity import BadQuantity, amounts
 
 MAX_BYTES = 64 * MIB
 CAPACITY_TYPES = ("on-demand", "spot", "reserved")
+ARCHITECTURES = ("amd64", "arm64", "arm", "ppc64le", "s390x", "riscv64")
+SYSTEMS = ("linux", "windows", "darwin")
 
+_SPELLINGS = {"ondemand": "on-demand", "x8664": "amd64", "x64": "amd64", "aarch64": "arm64"}
 _CAPACITY_TYPE, _ZONE = "karpenter.sh/capacity-type", "topology.kubernetes.io/zone"
 _JSON_OR_YAML = re.compile(r"\s*(?:#.*\n\s*)*(?:[\[{]|-\s|---)")
 
@@ -80,11 +83,20 @@ def _checked(found: InstanceType) -> InstanceType:
         if not resources.get(needed):
             raise ValueError(f"has no {needed}")
     for offering in found.offerings:
-        if offering.capacity_type not in CAPACITY_TYPES:
-            raise ValueError(f"has the capacity type {offering.capacity_type!r}, not {' or '.join(CAPACITY_TYPES)}")
         if not 0 <= offering.price < math.inf:
             raise ValueError(f"has the price {offering.price}")
+        offering.capacity_type = _keyword("capacity type", offering.capacity_type, CAPACITY_TYPES)
+    found.architecture = _keyword("architecture", found.architecture, ARCHITECTURES)
+    found.operating_systems = tuple(_keyword("operating system", one, SYSTEMS) for one in found.operating_systems)
     return found
+
+
+def _keyword(what: str, given: str, known: tuple[str, ...]) -> str:
+    """Any other value would match no selector, and the type would never be chosen."""
+    bare = re.sub(r"[\s_-]", "", given.lower())
+    if (keyword := _SPELLINGS.get(bare, bare)) not in known:
+        raise ValueError(f"has the {what} {given!r}, which is none of {', '.join(known)}")
+    return keyword
 
 
 def _joined(known: InstanceType | None, found: InstanceType) -> InstanceType:

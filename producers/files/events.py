@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from producers.files import kubectl
+from producers.files import audit, kubectl
 from producers.files.eventfile import EventFile
 from producers.files.manifests import explain, is_allowed
 from streams.log.objects import KINDS
@@ -43,6 +43,8 @@ def read_events(file: EventFile) -> Iterator[Record]:
         if first := list(file.parse(piece)):
             if "observedAt" in first[0]:
                 yield from _Recording(file).read(first, pieces)
+            elif audit.is_audit_log(first[0]):
+                yield from audit.read_requests(file, first, pieces)
             else:
                 events = kubectl.timed(file, chain(first, file.values(pieces)))
                 yield from _Recording(file).read(events, ())
@@ -113,7 +115,7 @@ class _Recording:
                 ):
                     file.other_kinds += 1
                     self._passed = msgspec.convert(event.get("observedAt"), Timestamp)
-                elif self._fits(record := msgspec.convert(event, Record)):
+                elif self._fits(record := msgspec.convert(event, Record, strict=False)):
                     yield record
             except msgspec.ValidationError as error:
                 file.skip(explain(error))

@@ -85,7 +85,7 @@ def kube_object(body: dict[str, Any]) -> KubeObject | None:
         metadata["namespace"] = metadata.get("namespace") or "default"
     metadata["uid"] = metadata.get("uid") or f"{kind}/{metadata.get('namespace', '')}/{name}"
     try:
-        return cast(KubeObject, msgspec.convert({**body, "metadata": metadata}, KINDS[kind]))
+        return cast(KubeObject, msgspec.convert({**body, "metadata": metadata}, KINDS[kind], strict=False))
     except msgspec.ValidationError as error:
         raise UserError(f"{where}{kind} {name!r} is not valid: {explain(error)}. Fix that field.") from None
     except UnicodeError:

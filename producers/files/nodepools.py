@@ -7,6 +7,7 @@ from producers.files.inputs import name_of
 from producers.files.manifests import Manifest, is_allowed, kube_object, read_manifests
 from streams.errors import UserError
 from streams.log.objects.nodes import NodePool
+from streams.scheduling.eviction import parse_duration
 from streams.scheduling.quantity import BadQuantity, amounts
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
@@ -65,3 +66,8 @@ def _check(pool: NodePool) -> None:
             raise ValueError(f"needs one whole number to compare {requirement.key!r} with")
     if spec.disruption.consolidation_policy not in _POLICIES:
         raise ValueError(f"has a consolidationPolicy that is not {' or '.join(_POLICIES)}")
+    durations = [spec.disruption.consolidate_after, spec.template.spec.expire_after]
+    durations += [spec.template.spec.termination_grace_period, *(one.duration for one in spec.disruption.budgets or ())]
+    for duration in durations:
+        if duration not in (None, "Never") and parse_duration(duration or "") is None:
+            raise ValueError(f"has the duration {duration!r}, which is not in hours, minutes or seconds, as 1h30m is")

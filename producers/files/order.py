@@ -71,7 +71,8 @@ class _Repeats:
 
     def has(self, record: Record, earlier: bool) -> bool:
         if record.epoch:
-            return record.seq <= self._seqs.get(record.epoch, -1)
+            # A worker's SETTINGS have the number of the record that they follow.
+            return record.seq + (record.type == "SETTINGS") <= self._seqs.get(record.epoch, -1)
         if record.object is None:
             return earlier and record.type == "HEARTBEAT"
         meta = record.object.metadata
@@ -86,6 +87,8 @@ class _Repeats:
 
     def add(self, record: Record) -> int:
         """Returns how many records are missing before this one."""
+        if record.type == "GAP":
+            return 0  # It may have the number of the record that follows it.
         if record.epoch:
             last, self._seqs[record.epoch] = self._seqs.get(record.epoch), record.seq
             return 0 if last is None else max(record.seq - last - 1, 0)

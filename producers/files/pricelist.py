@@ -38,9 +38,8 @@ _UNIT_WORDS = frozenset({"gi", "gib", "gb", "mi", "mib", "mb", "usd", "eur", "pe
 _LONGER_PERIOD = re.compile(r"month|\bmo\b|year|annual|\bday|daily|week|minute|second", re.IGNORECASE)
 # Price lists write GB for what the machine has in GiB.
 _SIZES = {f"{letter}{rest}": 1024**power for power, letter in enumerate("kmgt", 1) for rest in ("i", "ib", "b")}
-_ARCHITECTURES = {"x86_64": "amd64", "x86-64": "amd64", "x64": "amd64", "aarch64": "arm64"}
 _NOT_OFFERED = frozenset({"", "-", "n/a", "na", "#n/a", "unavailable"})
-_NUMBER = re.compile(r"(?:[$€£]|USD|EUR)? ?([\d.,][\d.,' ]*?)([eE][+-]?\d{1,2})? ?([^\d\s.,].*)?")
+_NUMBER = re.compile(r"(?:[$€£]|USD|EUR)? ?([\d.,][\d.,' ]*?)([eE][+-]?\d{1,2})? ?([^\d\s.,].*)?", re.ASCII)
 _PRICE_UNIT = re.compile(r"(?:[$€£]|usd|eur)? ?(?:hourly|(?:/|per) ?(?:h|hr|hour))?")
 
 
@@ -151,13 +150,12 @@ class _Row:
                 resources[column] = self._size(column)
             elif column in ("pods", "nvidia.com/gpu") or column.startswith("resource:"):
                 resources[column.removeprefix("resource:")] = str(round(self._count(column)))
-        architecture = cells.get("architecture", "").lower() or "amd64"
         return InstanceType(
             cells["name"],
             {name: amount for name, amount in resources.items() if amount != "0"},
             tuple(self._offerings()),
-            _ARCHITECTURES.get(architecture, architecture),
-            tuple(_several(cells.get("os", "").lower())) or ("linux",),
+            cells.get("architecture") or "amd64",
+            tuple(_several(cells.get("os", ""))) or ("linux",),
             {column[6:]: cell for column, cell in cells.items() if column.startswith("label:") and cell},
         )
 
@@ -170,7 +168,6 @@ class _Row:
             if not _PRICE_UNIT.fullmatch(unit.lower()):
                 raise ValueError(f"{self.cells[column]!r} is not a price per hour. Write it as in 0.192")
             kind = (self.cells.get("capacity type") or "on-demand") if column == "price" else column
-            kind = re.sub(r"^on[ _]?demand$", "on-demand", kind.lower())
             for zone in _several(self.cells.get("zone", "")) or [""]:
                 yield Offering(kind, zone, float(price))
 

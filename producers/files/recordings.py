@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
+from producers.files.audit import Request
+from producers.files.audit_history import as_changes
 from producers.files.eventfile import EventFile
 from producers.files.events import read_events
 from producers.files.inputs import STDIN, Input, open_input
@@ -32,6 +34,7 @@ class _Reader:
         self._opened: tuple[EventFile, Record | None, Iterator[Record]] | None = None
         _, first, _ = self.open()
         self.cluster = first.cluster if first else ""
+        self.audited = isinstance(first, Request)
         if path != STDIN and path.is_file():
             self.close()
 
@@ -81,7 +84,8 @@ class Recording:
         """Merged by time. The first is a START."""
         try:
             files = [reader.read(notes, self._sources) for reader in self._readers]
-            yield from in_order(files[0] if len(files) == 1 else heapq.merge(*files, key=_position), notes)
+            merged = files[0] if len(files) == 1 else heapq.merge(*files, key=_position)
+            yield from in_order(as_changes(merged) if any(r.audited for r in self._readers) else merged, notes)
         finally:
             self._sources.clear()
             for reader in self._readers:

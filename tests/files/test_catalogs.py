@@ -1,0 +1,104 @@
+import json
+
+import pytest
+
+from producers.files.catalogs import read_catalog
+from streams.errors import UserError
+from streams.log.catalog import InstanceType, Offering
+
+EXPECTED = (
+    InstanceType(
+        "big", {"cpu": "128", "memory": "1952Gi"}, (Offering("on-demand", "a", 13.338), Offering("spot", "a", 4.001))
+    ),
+    InstanceType(
+        "small",
+        {"cpu": "2", "memory": "512Mi"},
+        (Offering("on-demand", "a", 0.0052), Offering("on-demand", "b", 0.0052)),
+        "arm64",
+    ),
+)
+
+
+def as_json(offering):
+    types = [
+        {
+            "name": one.name,
+            "architecture": one.architecture,
+            "operatingSystems": ["linux"],
+            "resources": one.resources,
+            "offerings": [offering(each) for each in one.offerings],
+        }
+        for one in reversed(EXPECTED)
+    ]
+    return json.dumps(types, indent=2)
+
+
+def as_kwok(offering):
+    required = {"karpenter.sh/capacity-type": offering.capacity_type, "topology.kubernetes.io/zone": offering.zone}
+    requirements = [{"key": key, "operator": "In", "values": [value]} for key, value in required.items()]
+    return {"Price": offering.price, "Available": True, "Requirements": requirements}
+
+
+FORMS = {
+    "json": as_json(lambda one: {"capacityType": one.capacity_type, "zone": one.zone, "price": one.price}),
+    "kwok": "\ufeff" + as_json(as_kwok),
+    "a row for each offering": """name,cpu,memory,architecture,zone,capacityType,price
+small,2,512Mi,arm64,a,on-demand,0.0052
+small,2,512Mi,arm64,b,on-demand,0.0052
+big,128,1952Gi,amd64,a,spot,4.001
+big,128,1952Gi,amd64,a,on-demand,13.338
+""",
+    "a price list": """Instance Type,vCPUs,Instance Memory,Network,Arch,Zones,On Demand,Spot price (USD/hour)
+small,2 vCPUs,0.5 GiB,Up to 5 Gigabit,aarch64,"a, b",$0.0052 hourly,unavailable
+big,128 vCPUs,"1,952 GiB",25 Gigabit,x86_64,a,$13.338 hourly,$4.001
+""",
+    "a European spreadsheet": "\ufeffsep=;\r\nPrices, March;;;;;;\r\n\r\n"
+    " Name ;CPU;Memory (GiB);Arch;Zone;Price;Spot;\r\n"
+    "small;2;0,5;ARM64;a b;5,20E-03;;\r\n;;;;;;;\r\nbig;128;1.952;;a;13,338\u00a0€;4,001;\r\nTotal;130;;;;;;\r\n",
+    "pasted with tabs": "name\tcpu\tmemory_mib\tarch\tzone\tcapacity_type\tprice\n"
+    "small\t2000m\t512\tarm64\ta;b\tOnDemand\t.0052\nbig\t128\t1998848\t\ta\t\t13.338\n"
+    "big\t128\t1998848\t\ta\tSpot\t4.001",
+}
+
+
+def read(tmp_path, text):
+    (tmp_path / "catalog").write_text(text, "utf-8", newline="")
+    return read_catalog(tmp_path / "catalog")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_catalog(tmp_path, form):
+    assert read(tmp_path, FORMS[form]) == EXPECTED
+
+
+def test_further_columns_are_resources_and_labels(tmp_path):
+    text = "name,cpu,memory,price,GPUs,max pods,resource:example.com/fpga,label:tier\ng,4,16,1,2,58,0,gold"
+    (found,) = read(tmp_path, text)
+    assert found.resources == {"cpu": "4", "memory": "16Gi", "nvidia.com/gpu": "2", "pods": "58"}
+    assert (found.labels, found.offerings) == ({"tier": "gold"}, (Offering("on-demand", "", 1.0),))
+
+
+HEADER = "name,cpu,memory,price\n"
+FAULTS = {
+    "line 2: the comma in the price '1,536' may mark decimals or thousands": HEADER + 'a,2,8,"1,536"',
+    "line 2 has more cells than the header": HEADER + "a,2,8,0,096",
+    "line 3: the price is empty": HEADER + "a,2,8,1\nb,2,8",
+    "line 2: the price '-1' is not a number": HEADER + "a,2,8,-1",
+    "line 2: the memory '8192' is too much for GiB": HEADER + "a,2,8192,1",
+    "line 2: '70/month' is not a price per hour": HEADER + "a,2,8,70/month",
+    r"'Price \(monthly\)' is not a price per hour": "name,cpu,memory,Price (monthly)\na,2,8,70",
+    "line 3: 'a' has two on-demand prices": HEADER + "a,2,8,1\na,2,8,2",
+    "line 3: 'a' is listed again with other resources": HEADER + "a,2,8,1\na,4,8,1",
+    "has no price": "name,cpu,memory\na,2,8",
+    "lists no instance type": HEADER,
+    "is neither a JSON catalog nor a table": "hello",
+    "item 1: 'small' has a wrong resource: '512 megs'": FORMS["json"].replace("512Mi", "512 megs"),
+    "item 2: 'big' has the capacity type 'cheap'": FORMS["json"].replace("spot", "cheap"),
+    "item 1: object missing required field `price`": FORMS["kwok"].replace("Price", "Cost"),
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_a_doubtful_catalog_is_refused_with_the_place_and_the_cause(tmp_path, message):
+    with pytest.raises(UserError, match=f"catalog.*{message}"):
+        read(tmp_path, FAULTS[message])
