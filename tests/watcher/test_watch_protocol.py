@@ -192,8 +192,8 @@ def test_a_slow_log_holds_the_watch_back_and_loses_nothing(api, monkeypatch):
         watching.until_fresh().flowing.clear()
         gate.set()
         watching.until(lambda: "Node" in watching.watcher.unready)
-        held = watching.watcher._outbox._records
-        assert len(held) < 400
+        time.sleep(follower.LAG_SECONDS)  # An event that is held for less is not late.
+        assert len(watching.watcher._outbox._records) < 400
         api.version = 1100
         watching.flowing.set()
         watching.until(lambda: len(watching.changes()) == 1000)
