@@ -23,7 +23,7 @@ def parse_duration(text: str) -> float | None:
     return None
 
 
-class _Duration(click.ParamType):  # type: ignore[type-arg]
+class _Duration(click.ParamType):
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
@@ -33,7 +33,7 @@ class _Duration(click.ParamType):  # type: ignore[type-arg]
         return seconds
 
 
-class _Moment(click.ParamType):  # type: ignore[type-arg]
+class _Moment(click.ParamType):
     name = "time"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:

@@ -10,7 +10,9 @@ import msgspec
 
 from podledger.replay.summary import ClusterSummary, read_summary
 from streams.errors import UserError
-from streams.log.decisions import Blocked, Decision, Disruption, Launch, Unschedulable
+from streams.log.decisions import Decision
+from streams.log.decisions.disruption import Blocked, Disruption
+from streams.log.decisions.provisioning import Launch, Unschedulable
 
 VERSION = 1
 SECTIONS = ("latencies", "launches", "disruptions", "savings", "blocked nodes")
@@ -99,7 +101,8 @@ class _Advice:
             for rank in ("p50", "p90", "p99", "unfinished"):
                 found["latencies", f"{latency}.{rank}", "seconds" if rank[0] == "p" else "count"] = ranks.get(rank)
         usual = {("launches", "proposed"): 0, ("disruptions", "proposed"): 0}
-        found |= {(*key, "count"): count for key, count in (usual | self.counts).items()}
+        for (section, figure), count in (usual | self.counts).items():
+            found[section, figure, "count"] = count
         standing = self.disruptions.values()
         forgone = self.forgone + sum(d.savings * (summary.end - d.at).total_seconds() / 3600 for d in standing)
         reasons = Counter(reason for reason, _ in self.blocked)

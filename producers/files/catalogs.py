@@ -65,7 +65,7 @@ def _offerings(given: Any) -> list[Any]:
     given = {str(key)[:1].lower() + str(key)[1:]: value for key, value in given.items()}
     required = msgspec.convert(given.pop("requirements", ()), tuple[Requirement, ...])
     values = {one.key: one.values for one in required if one.operator == "In"}
-    choices = [
+    choices: list[list[dict[str, str]]] = [
         [{field: value} for value in values[key]] if values.get(key) else [{}]
         for field, key in (("capacityType", _CAPACITY_TYPE), ("zone", _ZONE))
     ]

@@ -107,7 +107,7 @@ def _yaml_values(text: str) -> Iterator[tuple[int, Any]]:
             node = loader.get_node()
             assert node is not None
             line = node.start_mark.line + 1
-            yield line, loader.construct_document(node)  # type: ignore[no-untyped-call]
+            yield line, loader.construct_document(node)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else line
         raise Malformed(line, f"not valid YAML ({error.problem})") from None
