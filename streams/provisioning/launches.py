@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from streams.log.decisions.disruption import Replacement
 from streams.log.decisions.provisioning import Launch
 from streams.log.times import NEVER, timestamp
 from streams.provisioning import metrics
@@ -45,7 +46,7 @@ class Launches:
         usage = Usage(self._fleet.usage)
         for id in self.pods:
             row = self.rows[id].row
-            if cause := self._void(row, usage):
+            if cause := why_void(self._fleet, row, usage):
                 void[id] = cause
             else:
                 hosts.append(self._fleet.planned_host(id, row.labels, row.taints, row.allocatable))
@@ -139,21 +140,6 @@ class Launches:
     def _came_after(self, host: Host, row: Launch) -> bool:
         return any(self._arrivals.get(uid, 0.0) >= row.at.timestamp() for uid in host.uids)
 
-    def _void(self, row: Launch, usage: Usage) -> str:
-        pool = self._fleet.pools.get(row.node_pool)
-        if pool is None or pool.unusable:
-            return f"pool {row.node_pool} " + (f"launches nothing: {pool.unusable}" if pool else "is gone")
-        offers = pool.allowed & pool.offers.named.get(_kind(row)[1:], 0)
-        if not offers or pool.offers.cheapest(offers).price != row.price:
-            return f"pool {pool.name} no longer offers {row.instance_type} there at that price"
-        labels = pool.menus(equalities(row.labels))[0].labels
-        if pool.marks != taint_marks(row.taints) or not labels.items() <= row.labels.items():
-            return f"the labels or taints of pool {pool.name} have changed"
-        if not offers & usage.affordable(pool):
-            return f"it would take pool {pool.name} over its limits"
-        usage.count_offer(pool, pool.offers.cheapest(offers), 1)
-        return ""
-
     def _index(self, row: Launch) -> None:
         self.pods[row.id] = set()
         self._by_kind.setdefault(_kind(row), {})[row.id] = None
@@ -163,5 +149,22 @@ class Launches:
         self._context.measurements.count(metrics.LAUNCH_DECISIONS, row.node_pool, row.status)
 
 
-def _kind(row: Launch) -> _Kind:
+def why_void(fleet: Fleet, row: Launch | Replacement, usage: Usage) -> str:
+    """Why the node can no longer be launched. If it can, that is empty, and the node is added to `usage`."""
+    pool = fleet.pools.get(row.node_pool)
+    if pool is None or pool.unusable:
+        return f"pool {row.node_pool} " + (f"launches nothing: {pool.unusable}" if pool else "is gone")
+    offers = pool.allowed & pool.offers.named.get(_kind(row)[1:], 0)
+    if not offers or pool.offers.cheapest(offers).price != row.price:
+        return f"pool {pool.name} no longer offers {row.instance_type} there at that price"
+    labels = pool.menus(equalities(row.labels))[0].labels
+    if pool.marks != taint_marks(row.taints) or not labels.items() <= row.labels.items():
+        return f"the labels or taints of pool {pool.name} have changed"
+    if not offers & usage.affordable(pool):
+        return f"it would take pool {pool.name} over its limits"
+    usage.count_offer(pool, pool.offers.cheapest(offers), 1)
+    return ""
+
+
+def _kind(row: Launch | Replacement) -> _Kind:
     return row.node_pool, row.instance_type, row.zone, row.capacity_type

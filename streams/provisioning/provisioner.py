@@ -44,9 +44,9 @@ class Provisioner(Stage):
         leaving = [pod for host in self._fleet.leaving for pod in host.pods.values() if movable(pod)]
         return [*self._fleet.pending.values(), *leaving]
 
-    def reserve(self, simulation: Simulation) -> list[PodState]:
-        """Adds the standing launches and nominations to a new simulation. Returns the waiting pods that remain."""
-        return self._keep(simulation, self.waiting_pods(), self._launches.valid()[0])[1]
+    def reserve(self, simulation: Simulation) -> tuple[dict[str, Host], list[PodState]]:
+        """Adds the standing launches and nominations to a new simulation. Returns their hosts, and the other pods."""
+        return self._keep(simulation, self.waiting_pods(), self._launches.valid()[0])
 
     def run_pass(self) -> dict[str, Attempt]:
         """Returns what became of each pending pod, by UID."""

@@ -68,6 +68,10 @@ class Fleet(Stage):
     def node(self, name: str) -> Host | None:
         return self.by_node_name.get(name)
 
+    def pods_on(self, name: str) -> list[PodState]:
+        """In no order. Pods can outlast their node."""
+        return list(self._loads[name].pods.values()) if name in self._loads else []
+
     def claim(self, name: str) -> Host | None:
         """The host of this NodeClaim, whether or not its node has joined."""
         claim = self.cluster.named(NodeClaim, name)

@@ -38,6 +38,7 @@ class Failure(NamedTuple):
     reason: Reason
     detail: str
     pools: tuple[tuple[str, Reason, str], ...] = ()  # Each pool's name, reason and detail.
+    hosts: str = ""  # What turned it away from the existing hosts.
 
 
 class Caps(NamedTuple):
@@ -46,6 +47,7 @@ class Caps(NamedTuple):
     nodes: int | None = None
     price_below: float | None = None  # For each node.
     capacity_types: tuple[str, ...] | None = None
+    not_from: tuple[str, ...] = ()  # Pools to leave out.
 
 
 @dataclass(eq=False)

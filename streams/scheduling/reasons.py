@@ -60,7 +60,7 @@ def explain(want: Want, ask: Ask, targets: list[Vacancies], drafts: Drafts, pool
         parts.append(f"{len(closest) - len(parts)} more pools do not suit it")
     if on_hosts := {cause for vacancies in targets for cause in _host_causes(vacancies, want, ask)}:
         parts.append(f"existing nodes: {listed(on_hosts)}")
-    return Failure(closest[0][1] if closest else "no-nodepool", "; ".join(parts), causes)
+    return Failure(closest[0][1] if closest else "no-nodepool", "; ".join(parts), causes, listed(on_hosts))
 
 
 def _host_causes(vacancies: Vacancies, want: Want, ask: Ask) -> Iterable[str]:

@@ -68,6 +68,38 @@ class Simulation:
         vacancies.close(position, 1)
         self._undo.append((vacancies.close, (position, -1)))
 
+    def include(self, host: Host) -> None:
+        """Cancels one `exclude`."""
+        vacancies, position = self._find(host)
+        vacancies.close(position, -1)
+        self._undo.append((vacancies.close, (position, 1)))
+
+    def exclude_starting(self) -> None:
+        """From here on only initialized nodes get pods, and hosts that are added later."""
+        for host in (*self.fleet.uninitialized, *self._added):
+            self.exclude(host)
+
+    def usage(self) -> Usage:
+        """What counts against limits at this step. Changing it does not change the simulation."""
+        return Usage(self._usage)
+
+    def in_order(self, pods: Iterable[PodState]) -> _Queue:
+        """As `place` takes them, each with what it asks of a node."""
+        queue = [(pod, self._wants.of(pod)) for pod in pods]
+        queue.sort(key=lambda entry: (entry[1].order, entry[0].created, entry[0].uid))
+        return queue
+
+    def fit(self, want: Want, rules: Rules) -> Host | None:
+        """Reserves room on the first of the fleet's own hosts that meets these rules of `want.ladder`, if any."""
+        existing, checks = self._existing, self._topology.checks(rules, want.kin)
+        if checks:
+            self._topology.prepare(checks)
+        position = existing.find(want, rules, checks, {}) if existing.hosts else -1
+        if position < 0:
+            return None
+        self._take(existing, position, want)
+        return existing.hosts[position]
+
     def remove(self, host: Host) -> None:
         """Takes one of the fleet's hosts out, with its pods. No pod may have been placed on it in this simulation."""
         if not host.leaving and host not in self._removed:
@@ -130,8 +162,7 @@ class Simulation:
         The new nodes count for topology and limits from then on, but later calls put no pods on them. With
         `give_up` it stops at the first pod that surely fails, which is then the only one in `failed`.
         """
-        queue = [(pod, self._wants.of(pod)) for pod in pods]
-        queue.sort(key=lambda entry: (entry[1].order, entry[0].created, entry[0].uid))
+        queue = self.in_order(pods)
         if caps.nodes is None and (outcome := self._spread_in_place(queue)):
             return outcome
         placing = _Placing(self, queue, caps)
@@ -219,7 +250,8 @@ class _Placing:
     def __init__(self, simulation: Simulation, queue: _Queue, caps: Caps, relax: bool = True) -> None:
         self.outcome = Outcome()
         strict = simulation.fleet.cluster.policy.min_values == "strict"
-        self.drafts = Drafts(simulation._ranks, simulation._topology, simulation._usage, caps, strict)
+        ranks = [[pool for pool in rank if pool.name not in caps.not_from] for rank in simulation._ranks]
+        self.drafts = Drafts(ranks, simulation._topology, simulation._usage, caps, strict)
         self._take = simulation._take
         self._targets = simulation._targets
         self._topology = simulation._topology
