@@ -49,7 +49,7 @@ class PoolBudget:
         return NEVER if allowed is None else max(0, allowed - self.disrupting - self.proposed)
 
     def closed(self, reason: str) -> bool:
-        return self.limits[reason].allowed == 0
+        return reason in self.limits and self.limits[reason].allowed == 0
 
     def refusal(self, reason: str) -> Why:
         """Without the counts, which change often: each change of wording is a row for every node concerned."""

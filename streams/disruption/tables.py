@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from streams.log.decisions.disruption import Disruption
+from streams.log.decisions.disruption import Disruption, Reason
 from streams.state.tables import TableSpec
 
 
@@ -14,13 +14,13 @@ class Standing(Struct, frozen=True):
     since: float  # When it was first written.
     order: int  # Earlier ones have the first claim on room and budgets.
     started: float | None = None
-    arrived: dict[str, str] = {}  # By a replacement's ID, the name of the node or NodeClaim that was launched for it.
+    arrived: dict[str, str] = {}  # By a replacement's ID, the UID of the node or NodeClaim that was launched for it.
 
 
 class Validating(Struct, frozen=True):
     """A disruption that was found, and is proposed at `due` if it still holds."""
 
-    reason: str
+    reason: Reason
     nodes: tuple[str, ...]
     uids: tuple[str, ...]
     due: float
@@ -65,6 +65,25 @@ class Churn(Struct, frozen=True):
     workloads: tuple[str, ...]  # Such as `shop/Deployment/web`.
 
 
+class Removal(Struct, frozen=True):
+    """A disruption that has begun, kept for a while to see whether a launch follows."""
+
+    reason: str
+    pool: str
+    nodes: tuple[str, ...]
+    workloads: tuple[str, ...]
+    started: float
+    replaced: bool  # New nodes are part of it, so only those that come after its completion count.
+    completed: float | None = None
+
+
+class Activity(Struct, frozen=True, gc=False):
+    """When a pod last came to a node or left it."""
+
+    at: float
+    departed: str = ""  # The pod's workload, if it left.
+
+
 class Evictions(Struct, frozen=True, gc=False):
     namespace: str
     workload: str  # Such as `Deployment/web`. Empty for pods that nothing owns.
@@ -78,3 +97,5 @@ STAYS = TableSpec("stays", Stay)  # By node UID.
 BUDGETS = TableSpec("budgets", BudgetUse)  # By `POOL/REASON`.
 CHURN = TableSpec("churn", Churn)  # By the disruption's ID. The last day's.
 EVICTIONS = TableSpec("evictions", Evictions)  # By `NAMESPACE/WORKLOAD`, until a day after its last eviction.
+REMOVALS = TableSpec("removals", Removal)  # By the disruption's ID.
+ACTIVITY = TableSpec("activity", Activity)  # By node name, which is all that a pod knows of its node.

@@ -42,6 +42,7 @@ class Disruption(DecisionBase, kw_only=True):
     savings: float
     price_estimated: bool
     detail: str = ""  # Why the nodes go.
+    budget: str = ""  # The budget that was in force for each of their pools.
     external: bool = False  # Someone else started it.
     would_block: bool | None = None  # Only if external.
     blockers: tuple[Obstacle, ...] = ()  # What it goes against: only if it is external or forced.

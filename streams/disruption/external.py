@@ -1,0 +1,116 @@
+"""Disruptions that someone else started, and what podledger would have had against them."""
+
+from typing import get_args
+
+from msgspec.structs import replace
+
+from streams.disruption.book import Book, obstacle
+from streams.disruption.candidates import Candidate, pod_name
+from streams.disruption.churn import ChurnWatch
+from streams.disruption.planner import stranded
+from streams.disruption.plans import Plan
+from streams.disruption.prices import no_cheaper_type
+from streams.disruption.reasons import Why
+from streams.disruption.scene import Scene, counts_for_budgets
+from streams.disruption.stays import Stays
+from streams.log.decisions.disruption import Disruption, Reason
+from streams.log.objects.nodes import Node
+from streams.scheduling.fleet import Fleet
+from streams.scheduling.hosts import Host, observed_host
+from streams.scheduling.quantity import spell_all
+from streams.state.nodes import condition
+from streams.state.stage import Context
+
+
+class Externals:
+    def __init__(self, context: Context, fleet: Fleet, book: Book, stays: Stays, churn: ChurnWatch) -> None:
+        self._context = context
+        self._fleet = fleet
+        self._book = book
+        self._stays = stays
+        self._churn = churn
+
+    def record(self, scene: Scene) -> None:
+        """Opens a row for each leaving node that has none."""
+        hosts = [host for host in self._fleet.leaving if host.node and host.uid not in self._book.by_node]
+        hosts.sort(key=lambda host: host.name)
+        counted: set[Host] = set()
+        for position, host in enumerate(hosts):
+            node = scene.candidates[host]
+            plan = Plan(_reason(node), [node])
+            plan.placed = [(host.pods[uid], target) for uid, target in scene.waiting.items() if uid in host.pods]
+            plan.launches = list(dict.fromkeys(target for _, target in plan.placed if target.kind == "launch"))
+            row = self._book.describe(plan, scene, "started")
+            # Nodes that drain together can share a new one, whose price then counts once.
+            new = [target for target in dict.fromkeys(target for _, target in plan.placed) if not target.initialized]
+            savings = Plan(plan.reason, [node], launches=[target for target in new if target not in counted]).savings
+            counted.update(new)
+            whys = self._objections(plan, scene, hosts[position:], bool(new) and savings <= 0)
+            row = replace(
+                row,
+                action="replace" if new else "delete",
+                savings=savings,
+                detail="someone else started it",
+                external=True,
+                would_block=bool(whys),
+                blockers=tuple(obstacle(host, why) for why in whys),
+            )
+            self._stays.rows.drop(host.uid)
+            self._book.open(row, (host.uid,))
+            self._churn.started(row, host.pool)
+
+    def vanished(self, node: Node) -> None:
+        """A node is gone that was never seen leaving. All that is known is why it stayed until then."""
+        seen = observed_host(node, None, None)
+        priced = self._fleet.planned_host(seen.uid, seen.labels, (), spell_all(seen.capacity))
+        stay = self._stays.rows.drop(seen.uid)
+        whys = [Why(cause.reason, cause.detail) for cause in stay.causes] if stay else []
+        row = Disruption(
+            **self._context.header("disruption", "completed", seen.uid),
+            status="completed",
+            action="delete",
+            reason="underutilized" if any(pod.reschedulable for pod in self._fleet.pods_on(seen.name)) else "empty",
+            nodes=(seen.name,),
+            moves=(),
+            replacements=(),
+            savings=priced.price,
+            price_estimated=priced.price_estimated,
+            detail="it was deleted without being seen to drain",
+            external=True,
+            would_block=bool(whys),
+            blockers=tuple(obstacle(seen, why) for why in whys),
+        )
+        self._book.write(row)
+        self._churn.started(row, seen.pool)
+        self._churn.completed(row.id)
+
+    def _objections(self, plan: Plan, scene: Scene, unrecorded: list[Host], dearer: bool) -> list[Why]:
+        node, host = plan.nodes[0], plan.nodes[0].host
+        whys = scene.objections(node, plan.reason)
+        # Now that it is leaving, no pod is planned onto it. Until a moment ago, some may have been.
+        stay = self._stays.rows.get(host.uid)
+        if stay and not any(why.reason == "nominated" for why in whys):
+            whys += [Why(cause.reason, cause.detail) for cause in stay.causes if cause.reason == "nominated"]
+        budget = scene.budgets.get(host.pool)
+        limit = budget.limits.get(plan.reason) if budget else None
+        if budget and limit and limit.allowed is not None:
+            later = sum(other.pool == host.pool and counts_for_budgets(other) for other in unrecorded)
+            if budget.disrupting - later >= limit.allowed:
+                whys.append(budget.refusal(plan.reason))
+        if failed := [pod for pod in node.pods if pod.uid in scene.unplaced]:
+            pod = min(failed, key=pod_name)
+            whys.append(stranded(pod, scene.unplaced[pod.uid]))
+        elif dearer and plan.reason == "underutilized":
+            whys.append(no_cheaper_type([node], "its pods need a new node"))
+        return whys
+
+
+def _reason(node: Candidate) -> Reason:
+    """Karpenter's own word for it, or else the method that comes closest."""
+    claim = node.host.claim
+    stated = claim and condition(claim.status.conditions, "DisruptionReason")
+    reasons: tuple[Reason, ...] = get_args(Reason)
+    for reason in reasons:
+        if stated and stated.reason.lower() == reason:
+            return reason
+    return "expired" if node.expired else "drifted" if node.drift else node.consolidation

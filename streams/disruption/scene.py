@@ -1,0 +1,146 @@
+"""The cluster as it will be once every waiting pod has its node and every accepted plan is carried out.
+
+A plan is accepted in one way only, by `reserve`, whether it is new or has stood for a day. So what one pass
+proposes, the next finds to hold.
+"""
+
+from collections import Counter
+from dataclasses import replace
+
+from streams.disruption.budgets import PoolBudget
+from streams.disruption.candidates import Candidate, Candidates, pod_name
+from streams.disruption.plans import Plan, replacement
+from streams.disruption.reasons import Why
+from streams.log.decisions.disruption import Reason
+from streams.provisioning.launches import why_void
+from streams.provisioning.provisioner import Provisioner
+from streams.scheduling.demands import Tally, kin, ladder
+from streams.scheduling.fleet import Fleet
+from streams.scheduling.hosts import Host
+from streams.scheduling.selectors import listed
+from streams.scheduling.simulation import Simulation
+from streams.state.nodes import condition
+from streams.state.pods import PodState
+
+
+class Scene:
+    """Valid until the cluster or the time changes."""
+
+    def __init__(self, fleet: Fleet, provisioner: Provisioner, waits: bool = True) -> None:
+        self.fleet = fleet
+        self.simulation = Simulation(fleet)
+        self.candidates = Candidates(fleet, waits)
+        self.budgets = _budgets(fleet)
+        self.gone: set[Host] = set()  # The nodes of accepted plans.
+        self.receiving: set[Host] = set()  # Those that have room reserved, and so cannot be taken out.
+        self._provisioner = provisioner
+        self._nominated: dict[Host, Why] = {}
+        self._wanted_near: dict[Tally, Why] = {}
+        kept, rest = provisioner.reserve(self.simulation)
+        outcome = self.simulation.place(rest)
+        self.waiting = kept | outcome.placed  # Where the pending pods and those of leaving nodes go, by UID.
+        self.unplaced = outcome.failed
+        self.work = len(fleet.hosts) + len(kept) + len(rest)
+        for uid, host in self.waiting.items():
+            pod = fleet.cluster.pods[uid]
+            self._receive(pod, host, f"draining node {pod.node}" if pod.node else "")
+
+    def nominate(self, host: Host, why: Why) -> None:
+        self._nominated.setdefault(host, why)
+
+    def nomination(self, node: Candidate) -> Why | None:
+        if why := self._nominated.get(node.host) or held(self._provisioner, node.host):
+            return why
+        selects = self.fleet.census.selects
+        for tally, why in self._wanted_near.items():
+            if any(selects(tally, kin(pod.template)) for pod in node.pods):
+                return why
+        return None
+
+    def objections(self, node: Candidate, reason: Reason) -> list[Why]:
+        """All but budgets and room."""
+        nominated = self.nomination(node)
+        return node.objections(reason) + ([nominated] if nominated else [])
+
+    def over_budget(self, nodes: list[Candidate], reason: Reason) -> Why | None:
+        for pool, count in Counter(node.host.pool for node in nodes).items():
+            if self.budgets[pool].remaining(reason) < count:
+                return self.budgets[pool].refusal(reason)
+        return None
+
+    def reserve(self, plan: Plan) -> Why | None:
+        """Takes the plan's nodes out and holds room for its pods, or says why it cannot and changes nothing."""
+        simulation = self.simulation
+        start = simulation.checkpoint()
+        self.work += len(plan.placed)
+        if why := self._pin(plan):
+            simulation.rollback(start)
+            return why
+        names = listed((node.host.name for node in plan.nodes), 3)
+        for pod, host in plan.placed:
+            self._receive(pod, host, f"the proposed removal of {names}")
+        for node in plan.nodes:
+            self.gone.add(node.host)
+            self.budgets[node.host.pool].proposed += 1
+        return None
+
+    def _pin(self, plan: Plan) -> Why | None:
+        simulation = self.simulation
+        for node in plan.nodes:
+            simulation.remove(node.host)
+        # Named after the plan, since a simulation reuses the names of new nodes, and each is a topology domain.
+        first = plan.nodes[0].host.uid
+        planned = {host: replace(host, name=f"{first} {number}") for number, host in enumerate(plan.launches)}
+        usage = simulation.usage()
+        for host in plan.launches:
+            pool = self.fleet.pools.get(host.pool)
+            if not (pool and pool.static) and (void := why_void(self.fleet, replacement(host, ""), usage)):
+                return Why("replacement-lost", void)
+        if planned:
+            simulation.add(planned.values(), targets=False)
+        for pod, host in plan.placed:
+            if failure := simulation.pin(pod, planned.get(host, host)):
+                detail = failure.detail.replace(planned[host].target, "its node") if host in planned else failure.detail
+                return Why("replacement-lost" if host in planned else "target-lost", f"pod {pod_name(pod)}: {detail}")
+        return None
+
+    def _receive(self, pod: PodState, host: Host, source: str) -> None:
+        whose = f"pod {pod_name(pod)} from {source}" if source else f"pending pod {pod_name(pod)}"
+        if host not in self.receiving:
+            self.receiving.add(host)
+            self.nominate(host, Why("nominated", f"{whose} would go to it"))
+        for constraint in ladder(pod.template)[-1].constraints:
+            if constraint.kind == "affinity":
+                self._wanted_near.setdefault(constraint.tally, Why("nominated", f"{whose} must be near its pods"))
+
+
+def held(provisioner: Provisioner, host: Host) -> Why | None:
+    """A provisioning pass's nomination, which outlasts the pod that caused it."""
+    hold = provisioner.nomination(host)
+    if hold is None:
+        return None
+    if not hold.drains:
+        return Why("nominated", f"pending pod {hold.pod.namespace}/{hold.pod.name} would go to it")
+    node, pod = hold.drains[0].node, hold.drains[0].pod
+    return Why("nominated", f"pod {pod.namespace}/{pod.name} from draining node {node} would go to it")
+
+
+def _budgets(fleet: Fleet) -> dict[str, PoolBudget]:
+    total: Counter[str] = Counter()
+    disrupting: Counter[str] = Counter()
+    for host in fleet.hosts.values():
+        if counts_for_budgets(host):
+            total[host.pool] += 1
+            ready = host.node and condition(host.node.status.conditions, "Ready")
+            if host.leaving or (ready and ready.status != "True"):
+                disrupting[host.pool] += 1
+    now = fleet.cluster.now
+    return {
+        name: PoolBudget(name, pool.spec.disruption.budgets, total[name], disrupting[name], now)
+        for name, pool in fleet.pools.items()
+    }
+
+
+def counts_for_budgets(host: Host) -> bool:
+    ending = host.leaving and host.claim and condition(host.claim.status.conditions, "InstanceTerminating")
+    return host.initialized and not (ending and ending.status == "True")
