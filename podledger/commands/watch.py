@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from podledger import options
+from podledger.options.events import publish_events
 from podledger.options.kafka import kafka_options
 from podledger.options.kubernetes import kubernetes_options, relist_every
 from podledger.ports import listen
@@ -33,6 +34,7 @@ def _print_rbac(context: click.Context, _parameter: click.Parameter, wanted: boo
     help="Write a recording in place of Kafka: gzipped if the name ends in .gz, and - for standard output.",
 )
 @relist_every
+@publish_events
 @options.option("--port", type=click.IntRange(1, 65535), help="Serve /healthz and /readyz.  [default: none]")
 @options.option("--host", default="127.0.0.1", help="The address to listen on.")
 @click.option(
@@ -50,6 +52,7 @@ def command(
     context: str | None,
     out: Path | None,
     relist_every: float,
+    publish_events: bool,
     port: int | None,
     host: str,
     connection: Connection,
@@ -59,6 +62,9 @@ def command(
     It only lists and watches, and keeps no environment, command or argument of any container. Run one for each
     cluster, each with its own --cluster name.
     """
+    if publish_events and out:
+        raise click.UsageError("--publish-events follows the decisions in Kafka, so it cannot go with --out.")
+    from podledger.events.publisher import event_publisher
     from podledger.probes import serve_probes
     from producers.files.recorder import recording
     from producers.kafka_log import kafka_log
@@ -76,6 +82,11 @@ def command(
                 else await stack.enter_async_context(kafka_log(connection, cluster))
             )
             watcher = Watcher(api, writer, relist_every)
-            await together(watcher.run(), *([serve_probes(listener, lambda: watcher.unready)] if listener else []))
+            extras = []
+            if publish_events:
+                extras.append((await stack.enter_async_context(event_publisher(api, connection, cluster))).run())
+            if listener:
+                extras.append(serve_probes(listener, lambda: watcher.unready))
+            await together(watcher.run(), *extras)
 
     run(work())

@@ -1,7 +1,12 @@
+from contextlib import AsyncExitStack
+from pathlib import Path
+
 import click
 
 from podledger import options
+from podledger.options.events import publish_events
 from podledger.options.kafka import kafka_options
+from podledger.options.kubernetes import kubernetes_options
 from podledger.options.policy import policy_options
 from podledger.options.serving import Serving, serving_options
 from podledger.running import run, together
@@ -12,7 +17,7 @@ _SECONDS = click.FloatRange(0, min_open=True)
 
 
 @click.command("worker")
-@options.cluster(None, "Use the planning options for this cluster only. A worker always serves every cluster.")
+@options.cluster(None, "The cluster for --publish-events and the planning options. A worker serves every one.")
 @serving_options
 @policy_options
 @options.option("--reset-settings", is_flag=True, help="Take recorded settings that are not given back to defaults.")
@@ -20,6 +25,8 @@ _SECONDS = click.FloatRange(0, min_open=True)
     "--session-timeout", type=_SECONDS, default=10.0, help="Seconds until a silent worker's partitions move."
 )
 @options.option("--stall-timeout", type=_SECONDS, default=120.0, help="Seconds without progress until /healthz fails.")
+@publish_events
+@kubernetes_options
 @kafka_options()
 def command(
     cluster: str | None,
@@ -28,6 +35,9 @@ def command(
     reset_settings: bool,
     session_timeout: float,
     stall_timeout: float,
+    publish_events: bool,
+    kubeconfig: Path | None,
+    context: str | None,
     connection: Connection,
 ) -> None:
     """Turn the log into metrics and decisions.
@@ -44,7 +54,16 @@ def command(
     async def work() -> None:
         worker = Worker(connection, flags, serving.url, session_timeout, stall_timeout)
         await connection.check()
-        click.echo(f"The page is at {serving.url}/ and the metrics are at {serving.url}/metrics", err=True)
-        await together(worker.run(), serve(worker, serving))
+        async with AsyncExitStack() as stack:
+            extras = []
+            if publish_events:
+                from podledger.events.publisher import event_publisher
+                from producers.watcher.api import connect
+
+                api = await stack.enter_async_context(connect(kubeconfig, context))
+                events = await stack.enter_async_context(event_publisher(api, connection, cluster or "default"))
+                extras.append(events.run())
+            click.echo(f"The page is at {serving.url}/ and the metrics are at {serving.url}/metrics", err=True)
+            await together(worker.run(), serve(worker, serving), *extras)
 
     run(work())
