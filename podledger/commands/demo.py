@@ -34,12 +34,16 @@ def command(
     --broker this starts a local Apache Kafka, with its data in the folder `demo` of --data-dir, apart from any
     real cluster's. Stop it with Ctrl-C.
     """
+
+    async def work() -> None:
+        from podledger.standalone.kafka import ready_kafka
+
+        async with ready_kafka(connection, replace(local, data_dir=local.data_dir / "demo")) as kafka:
+            from podledger.standalone.stack import run_stack
+            from producers.simulator.live import simulate
+
+            # The simulator records the settings itself, so the worker gets none.
+            await run_stack(kafka, cluster, {}, serving, simulate(kafka, cluster, scenario, seed, settings))
+
     with serving.listener:
-        from podledger.standalone.stack import run_stack
-        from producers.simulator.live import simulate
-
-        async def source(kafka: Connection) -> None:
-            await simulate(kafka, cluster, scenario, seed, settings)
-
-        # The simulator records the settings itself, so the worker gets none.
-        run(run_stack(source, cluster, {}, serving, connection, replace(local, data_dir=local.data_dir / "demo")))
+        run(work())

@@ -10,7 +10,7 @@ from podledger.options.kubernetes import kubernetes_options, relist_every
 from podledger.options.policy import policy_options
 from podledger.options.serving import Serving, serving_options
 from podledger.options.standalone import LocalKafka, standalone_options
-from podledger.running import run, together
+from podledger.running import run
 from streams.kafka.connection import Connection
 from streams.log.policy import Policy, Settings, as_settings
 
@@ -45,28 +45,26 @@ def command(
 
     async def work() -> None:
         from podledger.events import publisher
+        from podledger.standalone.kafka import ready_kafka
         from producers.kafka_log import kafka_log
         from producers.watcher.api import connect
         from producers.watcher.watcher import Watcher, check_access
 
-        async with connect(kubeconfig, context) as api:
+        async with AsyncExitStack() as stack:
+            api = await stack.enter_async_context(connect(kubeconfig, context))
             await check_access(api)
             if publish_events:
                 await publisher.check_access(api)
+            kafka = await stack.enter_async_context(ready_kafka(connection, local))
             from podledger.standalone.stack import run_stack
 
             # By context, so that two clusters that are watched from one machine do not share a log.
             name = cluster or re.sub(r"[^\w.:/@-]", "-", api.context or "default", flags=re.ASCII)[:200]
-
-            async def source(kafka: Connection) -> None:
-                async with AsyncExitStack() as stack:
-                    writer = await stack.enter_async_context(kafka_log(kafka, name))
-                    extras = []
-                    if publish_events:
-                        extras.append(await stack.enter_async_context(publisher.event_publisher(api, kafka, name)))
-                    await together(Watcher(api, writer, relist_every).run(), *(extra.run() for extra in extras))
-
-            await run_stack(source, name, settings, serving, connection, local)
+            watcher = Watcher(api, await stack.enter_async_context(kafka_log(kafka, name)), relist_every)
+            extras = []
+            if publish_events:
+                extras.append((await stack.enter_async_context(publisher.event_publisher(api, kafka, name))).run())
+            await run_stack(kafka, name, settings, serving, watcher.run(), *extras)
 
     with serving.listener:
         run(work())

@@ -61,7 +61,7 @@ _NODE_STATUS = {
 
 
 def _managed(manager: str, **sections: tuple[str, ...]) -> Json:
-    fields = {f"f:{section}": {f"f:{name}": {".": {}} for name in names} for section, names in sections.items()}
+    fields: Json = {f"f:{section}": {f"f:{name}": {".": {}} for name in names} for section, names in sections.items()}
     return {"manager": manager, "operation": "Update", "fieldsType": "FieldsV1", "fieldsV1": fields}
 
 
