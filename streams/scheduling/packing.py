@@ -6,6 +6,7 @@ price is kept. Arrays have one row for each resource. Only element-wise arithmet
 round differently from one machine to the next.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,12 @@ from streams.scheduling.hostindex import Flags, Numbers
 Reals = NDArray[np.float64]
 Bin = dict[int, int]
 """How many of each item."""
+Score = Callable[[Reals, Reals, Reals, float], Reals]
+"""Rates items by their shares of a bin's resources and of its worth, given the shares of both that are left."""
 
 # Work is counted in items tried: this many in all, shared out as types to try for each bin.
-_WORK = 24_000
-_MOST_TYPES_TRIED = 12
+_WORK = 8_000
+_MOST_TYPES_TRIED = 8
 # Items are packed in batches of this many kinds, so that the cost of choosing one does not grow with the input.
 _BATCH = 1_000
 _MOST_PIVOTS = 50
@@ -60,7 +63,14 @@ class _Relaxation:
 def pack(sizes: Numbers, counts: Numbers, classes: Numbers, types: BinTypes) -> list[Bin]:
     """Each item must fit some type that takes its class."""
     types = _undominated(types._replace(prices=np.maximum(types.prices, _TINY)))
-    packer = _Packer(types, tries=int(np.clip(_WORK // counts.sum(), 2, _MOST_TYPES_TRIED)))
+    tries = int(np.clip(_WORK // counts.sum(), 1, _MOST_TYPES_TRIED))
+    # Neither way to fill a bin always wins, so both are tried while work allows.
+    packers = [_Packer(types, tries, score) for score in (_balanced, _aligned)[:tries]]
+    packings = [_in_batches(packer, sizes, counts, classes) for packer in packers]
+    return min(zip(packers, packings, strict=True), key=lambda done: (round(done[0].cost, 9), len(done[1])))[1]
+
+
+def _in_batches(packer: "_Packer", sizes: Numbers, counts: Numbers, classes: Numbers) -> list[Bin]:
     batches = -(-len(counts) // _BATCH)
     left = counts.copy()
     bins: list[Bin] = []
@@ -68,7 +78,7 @@ def pack(sizes: Numbers, counts: Numbers, classes: Numbers, types: BinTypes) -> 
     for batch in range(batches):
         # Every batch is a cross-section of the sizes, and takes over what would not fill a bin in the one before.
         items = np.concatenate((carried, np.arange(batch, len(counts), batches)))
-        filled = packer.pack(sizes[:, items], left[items], classes[items], finish=batch == batches - 1)
+        filled = packer.pack(sizes.take(items, axis=1), left[items], classes[items], finish=batch == batches - 1)
         for contents in filled:
             bins.append({int(items[item]): count for item, count in contents.items()})
             left[list(bins[-1])] -= list(contents.values())
@@ -84,11 +94,13 @@ def _undominated(types: BinTypes) -> BinTypes:
     while left[first := int(left.argmax())]:
         kept.append(first)
         left &= (merits > merits[:, first, None]).any(axis=0)
-    return BinTypes(types.rooms[:, kept], types.prices[kept], types.takes[:, kept])
+    return BinTypes(types.rooms.take(kept, axis=1), types.prices[kept], types.takes.take(kept, axis=1))
 
 
 class _Packer:
-    def __init__(self, types: BinTypes, tries: int) -> None:
+    def __init__(self, types: BinTypes, tries: int, score: Score) -> None:
+        self.cost = 0.0
+        self._score = score
         self._types = types
         self._tries = tries
         self._relaxation = _Relaxation(types)
@@ -98,7 +110,6 @@ class _Packer:
         """Unless it is to `finish`, it leaves the items that would share a last bin."""
         types, weights = self._types, sizes.astype(np.float64)
         bins: list[Bin] = []
-        cost = 0.0
         # The cheapest way so far to end by putting all the rest into one bin: its cost, the bins before it, the rest.
         ending: tuple[float, int, Bin] = (np.inf, 0, {})
         while counts.any():
@@ -107,7 +118,7 @@ class _Packer:
             if for_all.any() and (for_all := for_all & types.takes[np.unique(classes[counts > 0])].all(axis=0)).any():
                 if not finish:
                     return bins
-                total = cost + float(types.prices[for_all.argmax()])
+                total = self.cost + float(types.prices[for_all.argmax()])
                 if total < ending[0] - _TINY:
                     ending = (total, len(bins), {int(item): int(counts[item]) for item in np.flatnonzero(counts)})
             contents, price = self._best_bin(sizes, counts, classes, self._relaxation.unit_prices(totals))
@@ -116,8 +127,11 @@ class _Packer:
             repeats = max(1, int((counts[items] // taken).min()) // 2)
             counts[items] -= repeats * taken
             bins += [contents] * repeats
-            cost += repeats * price
-        return [*bins[: ending[1]], ending[2]] if ending[0] < cost + _TINY else bins
+            self.cost += repeats * price
+        if ending[0] > self.cost + _TINY:
+            return bins
+        self.cost = ending[0]
+        return [*bins[: ending[1]], ending[2]]
 
     def _best_bin(self, sizes: Numbers, counts: Numbers, classes: Numbers, units: Reals) -> tuple[Bin, float]:
         rooms, prices, takes = self._types
@@ -130,7 +144,7 @@ class _Packer:
         for kind in np.argsort(-promise, kind="stable")[: self._tries]:
             if promise[kind] < max(best[0], 0):
                 break
-            contents = _fill(rooms[:, kind], sizes, counts * takes[classes, kind], seed)
+            contents = _fill(rooms[:, kind], sizes, counts * takes[classes, kind], seed, units, self._score)
             items, taken = list(contents), list(contents.values())
             used, worth = (sizes[:, items] * taken).sum(axis=1), float((worths[items] * taken).sum())
             self._fill_rates[kind] = worth / room_worths[kind]
@@ -143,32 +157,42 @@ class _Packer:
         return best[1:]
 
 
-def _fill(room: Numbers, sizes: Numbers, counts: Numbers, seed: int) -> Bin:
-    """After `seed`, always adds the item whose shape best matches the room that is left. Uses `counts` up."""
+def _fill(room: Numbers, sizes: Numbers, counts: Numbers, seed: int, units: Reals, score: Score) -> Bin:
+    """After `seed`, adds the item with the best score until none fits."""
     items = np.flatnonzero(counts)
-    wanted, counts = sizes[:, items], counts[items]
-    shares = wanted / np.maximum(room, 1)[:, None].astype(np.float64) ** 2
+    wanted, counts = sizes.take(items, axis=1), counts[items]
+    whole = np.maximum(room, 1)[:, None].astype(np.float64)
+    weights = units[:, None] * whole
+    weights /= weights.sum()
+    shares = wanted / whole
+    worths = (shares * weights).sum(axis=0)
     free = room[:, None].copy()
     contents: Bin = {}
     chosen = int(np.searchsorted(items, seed))
     while True:
         size, count = wanted[:, chosen, None], 1
-        if counts[chosen] > 1:
+        if counts[chosen] > 1:  # Far from full, several of a kind can go in at once.
             count = max(1, min(int(counts[chosen]), int((free[size > 0] // size[size > 0]).min()) // 8))
         free -= size * count
         counts[chosen] -= count
-        if not counts[chosen]:
-            shares[:, chosen] = 0
         item = int(items[chosen])
         contents[item] = contents.get(item, 0) + count
-        scores = (shares * free).sum(axis=0)
-        chosen = int(scores.argmax())
-        if (wanted[:, chosen, None] > free).any():
-            # What no longer fits never will.
-            fitting = (wanted <= free).all(axis=0) & (counts > 0)
-            if not fitting.any():
-                return contents
-            items, wanted, counts, shares = items[fitting], wanted[:, fitting], counts[fitting], shares[:, fitting]
-            chosen = int(scores[fitting].argmax())
-        elif not counts[chosen]:
+        fitting = (wanted <= free).all(axis=0) & (counts > 0)
+        left = free / whole
+        chosen = int(np.where(fitting, score(shares, worths, left, float((left * weights).sum())), -np.inf).argmax())
+        if not fitting[chosen]:
             return contents
+
+
+def _balanced(shares: Reals, worths: Reals, left: Reals, worth_left: float) -> Reals:
+    """Large items, unless they would leave one resource to run out while a dear one is still free."""
+    after = worth_left - worths
+    stranded = after - (left - shares).min(axis=0)
+    scores: Reals = worths / (worth_left + _TINY) - 1.5 * stranded / (np.abs(after) + 0.02)
+    return scores
+
+
+def _aligned(shares: Reals, worths: Reals, left: Reals, worth_left: float) -> Reals:
+    """Large items whose shape is that of the room that is left."""
+    scores: Reals = (shares * left).sum(axis=0)
+    return scores

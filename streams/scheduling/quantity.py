@@ -1,6 +1,5 @@
 """Kubernetes quantities as integers, in kube-scheduler's units: millicores for CPU, whole units for the rest."""
 
-import math
 import re
 from collections.abc import Mapping
 from fractions import Fraction
@@ -16,8 +15,7 @@ _SPELLING = re.compile(
     r"([+-]?(?:\d{1,40}(?:\.\d{0,40})?|\.\d{1,40}))(?:[eE]([+-]?\d{1,3})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII
 )
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
-_DECIMAL = {letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)}
-_SUFFIXES: dict[str, Fraction | int] = {**_BINARY, **_DECIMAL}
+_DECIMAL = {letter: 3 * power for power, letter in enumerate("num kMGTPE", -3)}
 
 
 class BadQuantity(ValueError):
@@ -26,20 +24,26 @@ class BadQuantity(ValueError):
 
 def parse(quantity: Quantity) -> Fraction:
     """The exact value. `1E` is 10^18, and `1E3` is 1,000."""
-    match = _SPELLING.fullmatch(str(quantity).strip())
-    if match is None:
-        raise BadQuantity(f"{str(quantity)[:50]!r} is not a quantity such as 500m, 2 or 4Gi")
-    number, exponent, suffix = match.groups()
-    return Fraction(number) * (Fraction(10) ** int(exponent) if exponent else _SUFFIXES[suffix or " "])
+    return Fraction(*_ratio(quantity))
 
 
 @lru_cache(maxsize=4096)
 def amount(resource: str, quantity: Quantity) -> int:
     """Rounded up, as Kubernetes does."""
-    value = parse(quantity)
-    if value < 0:
+    numerator, denominator = _ratio(quantity)
+    if numerator < 0:
         raise BadQuantity(f"{resource} is negative: {quantity}")
-    return min(math.ceil(value * 1000 if resource == "cpu" else value), LARGEST)
+    return min(-(-numerator * (1000 if resource == "cpu" else 1) // denominator), LARGEST)
+
+
+def _ratio(quantity: Quantity) -> tuple[int, int]:
+    match = _SPELLING.fullmatch(str(quantity).strip())
+    if match is None:
+        raise BadQuantity(f"{str(quantity)[:50]!r} is not a quantity such as 500m, 2 or 4Gi")
+    number, exponent, suffix = match.groups()
+    whole, _, decimals = number.partition(".")
+    power = (int(exponent) if exponent else _DECIMAL.get(suffix, 0)) - len(decimals)
+    return int(whole + decimals) * _BINARY.get(suffix, 1) * 10 ** max(power, 0), 10 ** max(-power, 0)
 
 
 def amounts(quantities: Mapping[str, Quantity]) -> Amounts:
