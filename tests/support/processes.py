@@ -22,7 +22,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(check, timeout=90):
+def eventually(check, timeout=90, every=0.1):
     """The first true result of `check`. A failed assertion or a refused connection counts as "not yet"."""
     deadline = time.monotonic() + timeout
     while True:
@@ -34,7 +34,7 @@ def eventually(check, timeout=90):
             failure = error
         if time.monotonic() > deadline:
             raise failure
-        time.sleep(0.1)
+        time.sleep(every)
 
 
 def get(port, path, headers=None):
