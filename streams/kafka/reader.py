@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 
 import msgspec
 from aiokafka import TopicPartition
@@ -96,7 +96,7 @@ async def read_log(
     cluster: str,
     start: tuple[int, int] | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
-) -> AsyncIterator[list[Record]]:
+) -> AsyncGenerator[list[Record], None]:
     """The cluster's records in order, as a worker applies them, up to where the topics end now.
 
     `start` holds offsets in the pods and nodes topics. `progress` is told how many offsets of how many are read.
