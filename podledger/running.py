@@ -15,6 +15,7 @@ def run(main: Coroutine[Any, Any, None]) -> bool:
     """A signal cancels `main`, whose `finally` blocks then stop what it started. Returns whether it finished."""
 
     async def guarded() -> bool:
+        asyncio.get_running_loop().set_exception_handler(_report)
         task = asyncio.ensure_future(main)
 
         def stop() -> None:
@@ -32,6 +33,12 @@ def run(main: Coroutine[Any, Any, None]) -> bool:
         return True
 
     return uvloop.run(guarded())
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """When a producer fails, aiokafka also puts the error on futures of its own that nothing awaits."""
+    if not isinstance(context.get("exception"), KafkaError):
+        loop.default_exception_handler(context)
 
 
 async def together(*work: Coroutine[Any, Any, None]) -> None:

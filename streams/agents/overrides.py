@@ -111,8 +111,15 @@ class _Consumer(driver.Consumer):
 
     async def confirm(self, offsets: dict[TopicPartition, int]) -> bool:
         """Commits offsets to the group, which Kafka allows only to its current members."""
+        consumer = self._thread._ensure_consumer()
+        if not offsets:
+            return bool(
+                consumer._coordinator.coordinator_id is not None
+                and self.app.consumer_generation_id
+                and not self.app.rebalancing
+            )
         try:
-            await asyncio.wait_for(self._in_thread(self._thread._ensure_consumer().commit(offsets)), 5)
+            await asyncio.wait_for(self._in_thread(consumer.commit(offsets)), 5)
         except (KafkaError, IllegalStateError, TimeoutError):
             return False
         return True

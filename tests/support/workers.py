@@ -26,10 +26,15 @@ class Worker(Process):
 
     @property
     def ready(self):
-        return get(self.port, "/readyz")[0] == 200
+        return self._get("/readyz")[0] == 200
 
     def scrape(self):
-        return samples(get(self.port, "/metrics")[1])
+        return samples(self._get("/metrics")[1])
+
+    def _get(self, path):
+        if self.popen.poll() is not None:
+            raise RuntimeError(f"the worker has exited:\n{self.output}")  # Not an error that `eventually` retries.
+        return get(self.port, path)
 
 
 def replayed(kafka, cluster):

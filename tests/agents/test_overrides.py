@@ -1,0 +1,216 @@
+"""Each fault of stock Faust and aiokafka that podledger works around, and its absence in podledger.
+
+If the stock half of a test fails after an upgrade, the library has fixed the fault and the override may go.
+"""
+
+import asyncio
+import signal
+from contextlib import asynccontextmanager
+
+import faust
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.admin import NewTopic
+from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import KafkaError
+
+from streams.agents.shard import commit, transactional_producer
+from streams.agents.worker import Worker
+from streams.kafka import changelog, scanning, sending
+from streams.kafka.topics import ensure_topics
+from streams.state.cluster import CLOCK, ONLY, PODS, Clock
+from tests.support.kafka import Broker, Deployment
+from tests.support.story import Story, pod
+
+
+async def until(condition):
+    async with asyncio.timeout(120):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
+async def create(connection, name, **settings):
+    async with connection.admin() as admin:
+        await admin.create_topics([NewTopic(connection.topic(name), 1, 1, topic_configs=settings)])
+    return TopicPartition(connection.topic(name), 0)
+
+
+async def write(connection, partition, messages, aborted=False):
+    async with connection.producer(transactional_id=connection.topic("test") if aborted else None) as producer:
+        if aborted:
+            await producer.begin_transaction()
+        await sending.deliver(producer, {partition: messages})
+        if aborted:
+            await producer.abort_transaction()
+
+
+def stock_app(connection, directory):
+    return faust.App(
+        connection.prefix,
+        broker=f"kafka://{connection.broker}",
+        datadir=str(directory),
+        loop=asyncio.get_running_loop(),
+        web_enabled=False,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        stream_wait_empty=False,
+    )
+
+
+@asynccontextmanager
+async def started(app):
+    try:
+        await app.start()
+        yield app
+    finally:
+        await app.stop()
+
+
+@asynccontextmanager
+async def running(worker):
+    task = asyncio.ensure_future(worker.run())
+    try:
+        yield worker
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+
+
+def test_stock_faust_loses_what_is_queued_when_a_rebalance_ends(kafka, tmp_path):
+    async def scenario():
+        source, seen, go_on = await create(kafka.connection, "source"), [], asyncio.Event()
+        await write(kafka.connection, source, [(None, str(number).encode()) for number in range(10)])
+        app = stock_app(kafka.connection, tmp_path)
+
+        @app.agent(app.topic(source.topic))
+        async def agent(numbers):
+            async for number in numbers:
+                seen.append(number)
+                await go_on.wait()
+
+        async with started(app):
+            await until(lambda: seen and next(iter(agent._actors)).stream.channel.queue.qsize() == 9)
+            app.flow_control.resume()  # What recovery calls last, while fetching has already begun.
+            go_on.set()
+            await write(kafka.connection, source, [(None, b"10")])
+            await until(lambda: 10 in seen)
+        return seen
+
+    assert asyncio.run(scenario()) == [0, 10]
+
+
+def test_a_worker_fetches_again_what_faust_drops(kafka):
+    kafka.publish("c", Story(*(pod(f"p{number}") for number in range(10)), twin=False).records)
+    dropped = []
+
+    class Losing(Worker):
+        async def _agent(self, batches):
+            async def some():
+                async for batch in batches:
+                    if len(dropped) < 3:
+                        dropped.append(batch)
+                    else:
+                        yield batch
+
+            await super()._agent(some())
+
+    async def scenario():
+        async with running(Losing(kafka.connection)) as worker:
+            await until(lambda: len(worker.snapshot("c")[PODS]) == 10)
+
+    asyncio.run(scenario())
+    assert any(batch.records for batch in dropped)
+
+
+def test_stock_faust_restores_and_consumes_aborted_writes(kafka, tmp_path):
+    async def scenario():
+        source, rows, seen = await create(kafka.connection, "source"), await create(kafka.connection, "rows"), []
+        for partition in (source, rows):
+            await write(kafka.connection, partition, [(b"aborted", b"1")], aborted=True)
+            await write(kafka.connection, partition, [(b"committed", b"2")])
+        app = stock_app(kafka.connection, tmp_path)
+        table = app.Table("rows", changelog_topic=app.topic(rows.topic))
+
+        @app.agent(app.topic(source.topic))
+        async def agent(numbers):
+            async for number in numbers:
+                seen.append(number)
+
+        async with started(app):
+            await until(lambda: 2 in seen)
+            return seen, dict(table)
+
+    assert asyncio.run(scenario()) == ([1, 2], {b"aborted": 1, b"committed": 2})
+
+
+def test_a_worker_neither_restores_nor_consumes_aborted_writes(kafka):
+    async def scenario():
+        connection = kafka.connection
+        await ensure_topics(connection)
+        row = changelog.message("aborted", CLOCK, ONLY, Clock(1, 1))
+        await write(connection, TopicPartition(connection.topic("changelog"), 0), [row], aborted=True)
+        await write(connection, TopicPartition(connection.topic("pods"), 0), [(None, b"junk")], aborted=True)
+        await asyncio.to_thread(kafka.publish, "committed", Story(pod("p"), twin=False).records)
+        async with running(Worker(connection)) as worker:
+            await until(lambda: worker.snapshot("committed")[PODS])
+            return worker.cluster_names(), worker.shards[0].cursor.dead_letters
+
+    assert asyncio.run(scenario()) == (["committed"], {})
+
+
+def test_aiokafka_commits_a_transaction_that_lost_a_write_and_a_shard_does_not(kafka):
+    async def scenario():
+        connection = kafka.connection
+        await ensure_topics(connection)
+        # A compacted topic refuses a record without a key.
+        async with transactional_producer(connection, 0) as producer, producer.transaction():
+            await producer.send(connection.topic("decisions"), b'"stock"', partition=0)
+            refused = await producer.send(connection.topic("changelog"), b"row", partition=0)
+        assert refused.exception()
+        async with transactional_producer(connection, 0) as producer:
+            with pytest.raises(KafkaError):
+                await commit(connection, producer, 0, {"decisions": [(None, b'"ours"')], "changelog": [(None, b"row")]})
+        async with transactional_producer(connection, 0):
+            pass
+
+    asyncio.run(scenario())
+    assert kafka.rows("decisions") == ["stock"]
+
+
+def test_aiokafka_cannot_read_past_a_compacted_transaction_marker(kafka, monkeypatch):
+    connection = kafka.connection
+    eager = {"cleanup.policy": "compact", "segment.ms": "1", "delete.retention.ms": "0"}
+
+    async def scenario():
+        partition = await create(connection, "changelog", **eager, **{"min.cleanable.dirty.ratio": "0"})
+        async with transactional_producer(connection, 0) as crashed:
+            await crashed.begin_transaction()
+            await sending.deliver(crashed, {partition: [(b"key", b"first")]})
+            async with transactional_producer(connection, 0):  # Its successor, whose start leaves an abort marker.
+                pass
+        with monkeypatch.context() as stock, pytest.raises(KafkaError, match="Control batch"):
+            stock.setattr(PartitionRecords, "_contains_abort_marker", scanning._stock_contains_abort_marker)
+            async with asyncio.timeout(120):
+                while True:
+                    await write(connection, partition, [(b"key", b"last")])
+                    await changelog.read_rows(connection, 0)
+        return await changelog.read_rows(connection, 0)
+
+    assert asyncio.run(scenario()) == {b"key": b"last"}
+
+
+def test_a_producer_closes_although_its_broker_is_gone(tmp_path):
+    async def scenario(broker):
+        connection = Deployment(broker.address).connection
+        partition = await create(connection, "source")
+        producer = connection.producer()
+        await producer.start()
+        await producer.send_and_wait(partition.topic, b"delivered")
+        await broker.process.stop(signal.SIGKILL)
+        undelivered = await producer.send(partition.topic, b"undelivered")
+        await sending.close(producer)
+        assert not undelivered.done()  # aiokafka's own `stop` would still be waiting for it.
+        assert producer._sender.sender_task.done()
+
+    with Broker(tmp_path) as broker:
+        asyncio.run(scenario(broker))

@@ -1,0 +1,143 @@
+from types import SimpleNamespace
+
+import pytest
+import trustme
+
+from podledger.broker.local import single_node
+from podledger.cli import main
+from podledger.ports import free_port
+from tests.support.kafka import Broker, Deployment
+from tests.support.processes import ROOT, SHOP, background, eventually, podledger
+from tests.support.story import total
+from tests.support.workers import Worker
+
+PASSWORD = "CANARY-pässword"
+ENV = {"PODLEDGER_DEBUG": "1", "PYTHONPATH": str(ROOT)}
+MODULES = "org.apache.kafka.common.security"
+LOGINS = {
+    "plain": f'{MODULES}.plain.PlainLoginModule required user_podledger="{PASSWORD}";',
+    "scram-sha-256": f"{MODULES}.scram.ScramLoginModule required;",
+    "scram-sha-512": f"{MODULES}.scram.ScramLoginModule required;",
+    "oauthbearer": f'{MODULES}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";',
+}
+PROTOCOLS = {"TLS": "SSL", "MTLS": "SSL", "SASL": "SASL_SSL", "BOTH": "SASL_SSL"}
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    files, authority = tmp_path_factory.mktemp("secured"), trustme.CA()
+    authority.cert_pem.write_to_path(files / "ca.pem")
+    client = authority.issue_cert("client")
+    client.cert_chain_pems[0].write_to_path(files / "client.pem")
+    client.private_key_pem.write_to_path(files / "client.key")
+    server = authority.issue_cert("127.0.0.1")
+    key = trustme.load_pem_private_key(server.private_key_pem.bytes(), None)
+    pkcs8 = key.private_bytes(trustme.Encoding.PEM, trustme.PrivateFormat.PKCS8, trustme.NoEncryption())
+    (files / "server.pem").write_bytes(pkcs8 + server.cert_chain_pems[0].bytes())
+    (files / "password").write_text(PASSWORD + "\r\n", "utf-8-sig")  # As Notepad saves it.
+
+    port, ports = free_port(), {name: free_port() for name in PROTOCOLS}
+    properties = single_node(port)
+    properties["listeners"] += "".join(f",{name}://127.0.0.1:{number}" for name, number in ports.items())
+    protocols = PROTOCOLS | {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"}
+    properties |= {
+        "listener.security.protocol.map": ",".join(f"{name}:{protocol}" for name, protocol in protocols.items()),
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": files / "server.pem",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": files / "ca.pem",
+        "listener.name.mtls.ssl.client.auth": "required",
+        "listener.name.both.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": ",".join(LOGINS).upper(),
+        **{f"listener.name.{n}.{way}.sasl.jaas.config": LOGINS[way] for n in ("sasl", "both") for way in LOGINS},
+    }
+    users = [f"--add-scram=SCRAM-SHA-{bits}=[name=podledger,password=CANARY-scram]" for bits in (256, 512)]
+    with Broker(files / "kafka", port, **properties).start(*users) as broker:
+        yield SimpleNamespace(files=files, ports=ports, plain=broker.address)
+
+
+def access(secured, way):
+    """A deployment whose `flags` go through a secured listener, and the environment that they need."""
+    files = secured.files
+    certificate = ["--tls-cert", files / "client.pem", "--tls-key", files / "client.key"]
+    user = ["--sasl-username", "podledger", "--sasl-mechanism"]
+    listener, flags = {
+        "TLS": ("TLS", []),
+        "mTLS": ("MTLS", certificate),
+        "PLAIN": ("SASL", [*user, "PLAIN", "--sasl-password-file", files / "password"]),
+        "SCRAM-SHA-256": ("SASL", [*user, "scram-sha-256"]),
+        "OAUTHBEARER": ("SASL", ["--sasl-mechanism=OAUTHBEARER", "--sasl-token-provider=tests.kafka.tokens:valid"]),
+        "mTLS and SCRAM-SHA-512": ("BOTH", [*certificate, *user, "SCRAM-SHA-512"]),
+    }[way]
+    kafka = Deployment(secured.plain, partitions=1)
+    kafka.flags += ["--broker", f"127.0.0.1:{secured.ports[listener]}", "--tls-ca", files / "ca.pem", *flags]
+    return kafka, ENV | {"PODLEDGER_SASL_PASSWORD": "CANARY-scram"}
+
+
+def publish_and_work(kafka, env):
+    published = podledger("publish", SHOP, *kafka.flags, env=env)
+    with Worker(kafka, env=env) as worker:
+        eventually(lambda: total(worker.scrape(), "podledger_pods_startup_duration_seconds_count") == 88)
+    assert "CANARY" not in published.stderr + worker.output
+
+
+@pytest.mark.parametrize("way", ["TLS", "mTLS", "PLAIN", "SCRAM-SHA-256", "OAUTHBEARER"])
+def test_each_way_to_log_in_carries_the_pipeline(secured, way):
+    publish_and_work(*access(secured, way))
+
+
+def test_every_command_connects_with_a_certificate_and_a_password(secured, control_plane, tmp_path):
+    kafka, env = access(secured, "mTLS and SCRAM-SHA-512")
+    publish_and_work(kafka, env)
+    finishing = {
+        "status": ([], "default"),
+        "decisions": ([], "nomination"),
+        "explain": (["pod", "shop/db-1"], "db-1"),
+        "export": (["--out", "-"], "observedAt"),
+        "replay": (["--out", tmp_path / "replay"], "97"),
+        "rebuild": (["--yes"], "Removed"),
+    }
+    for command, (arguments, expected) in finishing.items():
+        result = podledger(command, *arguments, *kafka.flags, env=env)
+        assert expected in result.stdout + result.stderr
+        assert "CANARY" not in result.stdout + result.stderr
+
+    cluster = ["--kubeconfig", control_plane.kubeconfig, "--publish-events"]
+    serving = ["--port", 0, "--data-dir", tmp_path]
+    lasting = {"watch": cluster, "simulate": [], "demo": serving, "up": cluster + serving}
+    for command, arguments in lasting.items():
+        with background(command, "--cluster", command, *arguments, *kafka.flags, env=env) as process:
+            eventually(lambda: any(row["cluster"] == command for row in kafka.rows("nodes")))  # noqa: B023
+            assert process.stop() == 0
+            assert "CANARY" not in process.output
+
+    def connects(command):
+        subcommands = getattr(command, "commands", {}).values()
+        return any(option.name == "broker" for option in command.params) or any(map(connects, subcommands))
+
+    connecting = {name for name in main.list_commands(None) if connects(main.get_command(None, name))}
+    assert connecting == {"publish", "worker", *finishing, *lasting}
+
+
+@pytest.mark.parametrize(
+    ("way", "change", "message"),
+    [
+        ("SCRAM-SHA-256", ["--sasl-mechanism", "PLAIN"], "refused the login"),
+        ("PLAIN", ["--sasl-mechanism", "SCRAM-SHA-512"], "refused the login"),
+        ("OAUTHBEARER", ["--sasl-token-provider", "tests.kafka.tokens:rejected"], "refused the login"),
+        ("OAUTHBEARER", ["--sasl-token-provider", "tests.kafka.tokens:failing"], "token provider raised RuntimeError"),
+        ("TLS", ["--tls-ca", "client.pem"], "is not trusted"),
+        ("TLS", ["--broker", "MTLS"], "--tls and --sasl options"),
+        ("TLS", ["--broker", "SASL"], "--tls and --sasl options"),
+    ],
+)
+def test_a_refusal_is_one_line_without_credentials(secured, way, change, message):
+    kafka, env = access(secured, way)
+    change = [f"127.0.0.1:{secured.ports[word]}" if word in secured.ports else word for word in change]
+    quiet = podledger(
+        "status", *kafka.flags, *change, env=env | {"PODLEDGER_DEBUG": ""}, check=False, cwd=secured.files
+    )
+
+    assert (quiet.returncode, quiet.stderr.count("\n")) == (1, 1), quiet.stderr
+    assert message in quiet.stderr
+    assert "CANARY" not in quiet.stderr
