@@ -19,7 +19,6 @@ from podledger.standalone.overview import Overview, overview
 from podledger.terminal import text
 from streams.agents.worker import Worker
 from streams.log.decisions import Decision
-from streams.log.decisions.provisioning import Nomination
 
 REFRESH = 1.0
 STATUS_LINE_EVERY = 10
@@ -47,8 +46,7 @@ class _Watched:
         worker.on_decisions.append(self._note)
 
     def _note(self, decisions: Sequence[Decision]) -> None:
-        # Nominations come by the hundred, and each waiting pod's row already shows its own.
-        shown = [row for row in decisions if row.cluster == self.cluster and not isinstance(row, Nomination)]
+        shown = [row for row in decisions if row.cluster == self.cluster and view.is_news(row)]
         self.decisions.extend(shown)
         self.made += len(shown)
 

@@ -13,9 +13,19 @@ from podledger.explain.wording import plural, sentence
 from podledger.standalone.overview import WINDOW, Overview
 from podledger.terminal import duration, hourly, table, text
 from streams.log.decisions import Decision
+from streams.log.decisions.disruption import Blocked
+from streams.log.decisions.provisioning import Nomination
 
 _LATENCIES = {"decision": "to a decision", "bound": "to a node", "startup": "to Ready"}
 _PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
+_PASSING_REASONS = ("stale", "uninitialized", "nominated", "consolidate-after")
+
+
+def is_news(decision: Decision) -> bool:
+    """Nominations, and reasons that end by themselves, would push all else off the screen."""
+    if isinstance(decision, Blocked):
+        return decision.reason not in _PASSING_REASONS
+    return not isinstance(decision, Nomination)
 
 
 def screen(

@@ -58,7 +58,7 @@ def demo() -> Scenario:
         Workload("Deployment", "ml", "trainer", 48_000, 196_608, steps=((6, 1),)),  # Fits no instance type.
     )
     nodes = (Nodes("general", "general-4", 3), Nodes("batch", "compute-4", 3))
-    return Scenario(CATALOG, (_GENERAL, _BATCH), nodes, workloads, flap_every=40)
+    return Scenario(CATALOG, (_GENERAL, _BATCH), nodes, workloads, reaction=8, flap_every=35)
 
 
 def steady() -> Scenario:

@@ -49,7 +49,7 @@ class Simulation:
         for machine in world.machines.values():
             world.after((0, NODE_STATUS_EVERY), self._report_status, machine)
         if scenario.flap_every:
-            world.after(scenario.flap_every / 2, self._flap, scenario.flap_every)
+            world.after(scenario.flap_every, self._flap, scenario.flap_every)
         self.restart_watcher(0)
         world.after(HEARTBEAT_EVERY, self._heartbeat)
         world.after(RELIST_EVERY, self._relist)

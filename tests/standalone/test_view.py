@@ -10,7 +10,6 @@ from producers.simulator import scenarios
 from producers.simulator.offline import closed_loop
 from producers.simulator.simulation import Simulation
 from streams.ledger import Ledger
-from streams.log.decisions.provisioning import Nomination
 from streams.state.tables import Tables
 from tests.support.story import Story, bound, node, pending, running
 
@@ -19,7 +18,7 @@ HEAD = [Text("page"), Text("metrics"), Text("kafka")]
 
 def drawn(tables, decisions, width=80, height=24):
     console = Console(file=io.StringIO(), width=width, height=height)
-    shown = [row for row in decisions if not isinstance(row, Nomination)]
+    shown = [row for row in decisions if view.is_news(row)]
     console.print(view.screen(HEAD, tables.cluster, overview(tables), shown, height))
     return console.file.getvalue()
 
@@ -30,7 +29,7 @@ def test_the_screen_fits_the_terminal_and_ends_with_the_latest_decision(width, h
     decisions = [row for _, output in closed_loop(Simulation(scenarios.demo()), ledger, 66) for row in output.decisions]
     lines = drawn(ledger.tables, decisions, width, height).splitlines()
     assert len(lines) < height and max(map(len, lines)) <= width
-    latest = [row for row in decisions if not isinstance(row, Nomination)][-1]
+    latest = [row for row in decisions if view.is_news(row)][-1]
     assert lines[-1].split()[:3] == view.decision_line(latest).plain.split()[:3]
 
 
