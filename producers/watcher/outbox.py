@@ -18,6 +18,8 @@ from streams.log.times import timestamp
 CAPACITY = 32 * 1024 * 1024
 MARKER_BYTES = 1024
 HEARTBEAT_SECONDS = 1.0
+# Between writes. One write costs as much as many events, so a busy cluster's are gathered.
+LINGER_SECONDS = 0.02
 # Heartbeats read the clock each second. A longer gap means that the process was stopped, starved or suspended.
 PAUSE_MICROSECONDS = 2_000_000
 
@@ -92,6 +94,7 @@ class Outbox:
             self._filled.clear()
             self._emptied.set()
             await writer.write(records)
+            await asyncio.sleep(LINGER_SECONDS)
 
     def _set(self, kinds: set[str], kind: str, member: bool) -> None:
         if member != (kind in kinds):

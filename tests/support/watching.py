@@ -121,6 +121,14 @@ def page(version, *items, next_page=""):
 END, BREAK, HANG = "end", "break", "hang"
 
 
+class Chunks(bytes):
+    """A step of a watch's script that is framed ahead of time, so that sending it costs next to nothing."""
+
+    @classmethod
+    def of(cls, lines):
+        return cls(b"".join(b"%x\r\n%s\r\n" % (len(line), line) for line in lines))
+
+
 class ScriptedApi(ThreadingHTTPServer):
     """Every kind but pods is empty and quiet. Each list of pods takes the next of `lists`, and keeps the last.
 
@@ -210,7 +218,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.closing.wait(None if step == HANG else 0.2)
                 self.close_connection = True
                 return
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(step), self._noting_versions(step)))
+            self.wfile.write(step if isinstance(step, Chunks) else Chunks.of([self._noting_versions(step)]))
         else:
             self.server.closing.wait(end - time.monotonic())
         self.wfile.write(b"0\r\n\r\n")
