@@ -59,11 +59,11 @@ class Disrupter(Stage):
                 self._keep_tidy()
         self._pace.want_search()
         book = self._book
-        if book.rows and new is not None:
-            host = self._fleet.node(new.node)
+        if book.rows:
+            host = self._fleet.node(pod.node)
             if host and host.uid in book.by_node:
                 self._check(host)
-            elif new.node in book.targets:
+            elif new is not None and new.node in book.targets:
                 self._pace.want_review()
 
     def object_changed(self, old: Resource | None, new: Resource | None) -> None:
@@ -164,7 +164,8 @@ class Disrupter(Stage):
         standing = self._book.of(host.uid)
         if standing is None or host.leaving:
             return
-        if why := own_lapse(standing, Candidates(self._fleet)[host]) or held(self._provisioner, host):
+        nominated = held(self._provisioner, host) if standing.started is None else None
+        if why := own_lapse(standing, Candidates(self._fleet)[host]) or nominated:
             self._passes.withdraw(standing, host.name, why)
         self._pace.want_review()
 

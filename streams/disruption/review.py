@@ -50,7 +50,7 @@ def review(standing: Standing, scene: Scene) -> Lapse | None:
 def _reserve(standing: Standing, nodes: list[Candidate], scene: Scene) -> Lapse | None:
     row, first = standing.decision, nodes[0].host.name
     for node in nodes:
-        if why := own_lapse(standing, node) or scene.nomination(node):
+        if why := own_lapse(standing, node) or (standing.started is None and scene.nomination(node)):
             return Lapse(node.host.name, why)
     plan = Plan(row.reason, nodes)
     why = _rebuild(standing, plan, scene)
@@ -62,15 +62,8 @@ def _reserve(standing: Standing, nodes: list[Candidate], scene: Scene) -> Lapse 
 
 def _rebuild(standing: Standing, plan: Plan, scene: Scene) -> Why | None:
     """Fills the plan with the moves of the pods that are still there."""
-    fleet = scene.fleet
-    launched: dict[str, Host] = {}
-    for row in standing.decision.replacements:
-        host = fleet.host(standing.arrived.get(row.id, ""))
-        if host is None:
-            host = fleet.planned_host(row.id, row.labels, row.taints, row.allocatable)
-            host.price, host.instance_type = row.price, row.instance_type
-            plan.launches.append(host)
-        launched[row.id] = host
+    launched = scene.replacements(standing)
+    plan.launches = [host for host in launched.values() if host.kind == "launch"]
     pods = {pod.uid: pod for node in plan.nodes for pod in node.pods}
     for move in standing.decision.moves:
         if move.pod.uid in pods:

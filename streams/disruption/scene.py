@@ -11,6 +11,7 @@ from streams.disruption.budgets import PoolBudget
 from streams.disruption.candidates import Candidate, Candidates, pod_name
 from streams.disruption.plans import Plan, replacement
 from streams.disruption.reasons import Why
+from streams.disruption.tables import STANDING, Standing
 from streams.log.decisions.disruption import Reason
 from streams.provisioning.launches import why_void
 from streams.provisioning.provisioner import Provisioner
@@ -36,11 +37,18 @@ class Scene:
         self._provisioner = provisioner
         self._nominated: dict[Host, Why] = {}
         self._wanted_near: dict[Tally, Why] = {}
+        started = [row for row in fleet.cluster.tables[STANDING].values() if row.started is not None]
+        started.sort(key=lambda row: row.order)
+        for host in filter(None, (fleet.hosts.get(uid) for row in started for uid in row.uids)):
+            self.simulation.exclude(host)  # Nodes that go together are not tainted at the same instant.
         kept, rest = provisioner.reserve(self.simulation)
-        outcome = self.simulation.place(rest)
+        unplanned = {pod.uid: pod for pod in rest}
+        for row in started if unplanned else ():
+            kept |= self._follow(row, unplanned)
+        outcome = self.simulation.place(unplanned.values())
         self.waiting = kept | outcome.placed  # Where the pending pods and those of leaving nodes go, by UID.
         self.unplaced = outcome.failed
-        self.work = len(fleet.hosts) + len(kept) + len(rest)
+        self.work = len(fleet.hosts) + len(kept) + len(unplanned)
         for uid, host in self.waiting.items():
             pod = fleet.cluster.pods[uid]
             self._receive(pod, host, f"draining node {pod.node}" if pod.node else "")
@@ -83,6 +91,30 @@ class Scene:
             self.gone.add(node.host)
             self.budgets[node.host.pool].proposed += 1
         return None
+
+    def replacements(self, standing: Standing) -> dict[str, Host]:
+        """By ID: the host that was launched for each, or else the one that would be."""
+        hosts = {}
+        for row in standing.decision.replacements:
+            host = self.fleet.host(standing.arrived.get(row.id, ""))
+            if host is None:
+                host = self.fleet.planned_host(row.id, row.labels, row.taints, row.allocatable)
+                host.price, host.instance_type = row.price, row.instance_type
+            hosts[row.id] = host
+        return hosts
+
+    def _follow(self, standing: Standing, pods: dict[str, PodState]) -> dict[str, Host]:
+        """Takes from `pods` those that can go where the started plan says, which leaves other plans their room."""
+        moves = [move for move in standing.decision.moves if move.pod.uid in pods]
+        launched = self.replacements(standing) if any(move.launch for move in moves) else {}
+        if unborn := [host for host in launched.values() if host.kind == "launch"]:
+            self.simulation.add(unborn, targets=False)
+        placed = {}
+        for move in moves:
+            host = launched.get(move.launch or "") or self.fleet.node(move.node or "")
+            if host and not self.simulation.pin(pods[move.pod.uid], host):
+                placed[pods.pop(move.pod.uid).uid] = host
+        return placed
 
     def _pin(self, plan: Plan) -> Why | None:
         simulation = self.simulation
