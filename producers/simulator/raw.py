@@ -102,6 +102,7 @@ def _pad_pod(spec: Json, status: Json) -> None:
     for container in status.get("containerStatuses", ()):
         image = f"registry.example/{container['name']}"
         container |= {"image": f"{image}:1.4.2", "imageID": f"{image}@{_DIGEST}", "restartCount": 0}
+        container["ready"] = "running" in container.get("state", {})
         container |= {"containerID": f"containerd://{_DIGEST[7:]}", "lastState": {}, "volumeMounts": _MOUNTS}
     if "startTime" in status:
         since = {"status": "True", "lastProbeTime": None, "lastTransitionTime": status["startTime"]}
