@@ -14,7 +14,7 @@ from streams.log.times import NEVER, rfc3339
 from streams.state.tables import Tables
 from streams.timelines.timeline import TIMELINES, Timeline
 
-BATCH = 250  # Small enough that what a batch makes is still in the processor's cache when it is written.
+BATCH = 1000
 
 
 class NothingToFold(Exception):
@@ -24,17 +24,26 @@ class NothingToFold(Exception):
 @dataclass
 class Batch:
     records: list[Record]  # Also those before the period.
+    count: int  # Of the log's records so far.
     output: Output  # Only of the period. Pods that are never deleted come from `remaining`.
     tables: Tables  # As they are after it. The same object in every batch.
     tick: float | None = None  # Set if the tables stand at this multiple of the step.
 
 
 def fold(
-    log: Log, notes: Notes, period: Period = ALWAYS, overrides: Settings | None = None, step: float = 60.0
+    log: Log,
+    notes: Notes,
+    period: Period = ALWAYS,
+    overrides: Settings | None = None,
+    step: float = 60.0,
+    kinds: tuple[type, ...] | None = None,
 ) -> Iterator[Batch]:
-    """Counters and histograms count from the period's start. There is always a last batch."""
+    """Counters and histograms count from the period's start. There is always a last batch.
+
+    With `kinds`, batches hold only the records of such objects. That is quicker, since the others' memory is reused.
+    """
     with closing(log.records(notes)) as records:
-        yield from _Fold(log.cluster, notes, period, overrides, step).run(records)
+        yield from _Fold(log.cluster, notes, period, overrides, step).run(records, kinds)
 
 
 def remaining(tables: Tables, period: Period = ALWAYS) -> list[Timeline]:
@@ -56,10 +65,11 @@ class _Fold:
         self._period = period
         self._step = step
         self._records: list[Record] = []
+        self._count = 0
         self._inside = False
         self._tick = NEVER
 
-    def run(self, records: Iterator[Record]) -> Iterator[Batch]:
+    def run(self, records: Iterator[Record], kinds: tuple[type, ...] | None) -> Iterator[Batch]:
         apply, held, period = self._ledger.apply, self._records, self._period
         stop, gaps, beyond = period.since, 0, None
         for record in records:
@@ -71,12 +81,14 @@ class _Fold:
                     break
                 stop = min(self._tick, period.until) if self._inside else period.since
             apply(record)
-            held.append(record)
+            self._count += 1
+            if kinds is None or type(record.object) in kinds:
+                held.append(record)
             if record.type == "GAP":
                 gaps += 1
                 if gaps == 1:
                     self._note(f"records are missing before {_spelled(at)}; nothing is decided until the next list")
-            if len(held) >= BATCH:
+            if not self._count % BATCH:
                 yield self._take()
         self._check_period(beyond)
         if gaps > 1:
@@ -113,7 +125,7 @@ class _Fold:
             output = Output([], [], [])
         elif self._period.since:
             output.finished = [timeline for timeline in output.finished if _waited_in(timeline, self._period)]
-        batch = Batch(self._records[:], output, tables, tick)
+        batch = Batch(self._records[:], self._count, output, tables, tick)
         self._records.clear()
         return batch
 

@@ -88,25 +88,23 @@ def _replay_cluster(log: Log, folder: Path, request: Request, show: Show) -> _Cl
 
 
 def _write_cluster(log: Log, result: _Cluster, request: Request, show: Show) -> None:
-    digest, count = result.digest, 0
+    digest = result.digest
     samples = None
     if request.with_backfill:
         samples = backfill.Backfill(log.cluster, request.form, request.max_pods, result.folder)
     with ExitStack() as stack:
         pods, triggers, decisions = (stack.enter_context((result.folder / name).open("wb")) for name in ROW_FILES)
-        for batch in fold(log, result.notes, request.period, request.overrides, request.step):
+        for batch in fold(log, result.notes, request.period, request.overrides, request.step, (Node, NodeClaim)):
             output, tables = batch.output, batch.tables
             _write_pods(pods, output.finished, log.cluster)
             triggers.write(_encode_lines(output.triggers))
             decisions.write(_encode_lines(output.decisions))
             for record in batch.records:
-                if type(record.object) in (Node, NodeClaim):
-                    digest.add_node(record)
+                digest.add_node(record)
             digest.add(output.finished, output.decisions, tables)
             if samples and batch.tick is not None:
                 samples.sample(batch.tick, tables)
-            count += len(batch.records)
-            show(count, log.progress())
+            show(batch.count, log.progress())
         rest = remaining(tables, request.period)
         for first in range(0, len(rest), 1000):
             _write_pods(pods, rest[first : first + 1000], log.cluster)
@@ -119,7 +117,7 @@ def _write_cluster(log: Log, result: _Cluster, request: Request, show: Show) -> 
         (metric.name, values, value, (("cluster", log.cluster), *extra))
         for metric, values, value, extra in series(tables, request.max_pods)
     ]
-    show(count, 1.0)
+    show(batch.count, 1.0)
 
 
 def _write_pods(out: IO[bytes], timelines: Iterable[Timeline], cluster: str) -> None:

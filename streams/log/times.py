@@ -2,6 +2,7 @@
 
 import math
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated
 
 from msgspec import Meta
@@ -20,7 +21,14 @@ def seconds(moment: datetime | None) -> float | None:
 
 
 def rfc3339(seconds: float) -> str:
-    return timestamp(seconds).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    whole = math.floor(seconds)
+    carry, microseconds = divmod(round((seconds - whole) * 1e6), 1_000_000)
+    return f"{_to_the_second(whole + carry)}.{microseconds:06}Z"
+
+
+@lru_cache(maxsize=1024)
+def _to_the_second(seconds: int) -> str:
+    return timestamp(seconds).isoformat().removesuffix("+00:00")
 
 
 def elapsed(start: float, end: float) -> float:
