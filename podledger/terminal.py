@@ -4,6 +4,7 @@ import re
 
 import msgspec
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -38,6 +39,15 @@ def table(*headings: str, right: tuple[str, ...] = ()) -> Table:
     for heading in headings:
         columns.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
     return columns
+
+
+def print_table(columns: Table, indent: int = 0) -> None:
+    """Without the spaces that rich leaves at the ends of lines, which get into whatever is pasted."""
+    out = console()
+    for segments in out.render_lines(Padding.indent(columns, indent), pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        out.print(line, soft_wrap=True)
 
 
 def duration(seconds: float) -> str:

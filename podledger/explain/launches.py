@@ -14,11 +14,14 @@ from streams.state.nodes import condition, pool_name
 
 PHASES = ("launching", "registering", "readying", "initializing")
 
+LONGEST = 900.0  # Karpenter gives a node this long to register.
+
 
 class NodeLaunch(Struct):
     node: Node | None = None
     claim: NodeClaim | None = None
-    first_ready: float | None = None  # Only if the node was watched from its birth: later flaps move Ready's stamp.
+    first_ready: float | None = None  # From the log, since a flap moves the stamp on the node.
+    watched: bool = False  # The log saw the node while it was young.
 
     @property
     def parts(self) -> list[Node | NodeClaim]:
@@ -47,9 +50,7 @@ class NodeLaunch(Struct):
 
     def stamps(self) -> dict[str, float | None]:
         initialized = true_since(self.claim, "Initialized")
-        ready = self.first_ready or true_since(self.node, "Ready")
-        if not self.first_ready and ready and initialized and ready > initialized:
-            ready = None
+        ready = self.first_ready or (None if self._flapped else true_since(self.node, "Ready"))
         return {
             "claimed": seconds(self.claim.metadata.creation_timestamp) if self.claim else None,
             "launched": true_since(self.claim, "Launched"),
@@ -62,7 +63,16 @@ class NodeLaunch(Struct):
     def done(self) -> bool:
         if self.claim:
             return true_since(self.claim, "Initialized") is not None
-        return bool(self.first_ready or true_since(self.node, "Ready"))
+        return bool(self.first_ready or true_since(self.node, "Ready") or self._flapped)
+
+    @property
+    def _flapped(self) -> bool:
+        """Ready last changed after the launch must have been over."""
+        ready = condition(self.node.status.conditions, "Ready") if self.node else None
+        born = seconds(self.node.metadata.creation_timestamp) if self.node else None
+        if self.watched or not ready or not ready.last_transition_time or born is None:
+            return False
+        return ready.last_transition_time.timestamp() > (true_since(self.claim, "Initialized") or born + LONGEST)
 
     def as_json(self, now: float) -> dict[str, Any]:
         """A missing stamp gives its time to the phase before it. An unfinished launch runs to `now`."""
@@ -110,8 +120,11 @@ class Launches:
         provider = found.spec.provider_id if isinstance(found, Node) else found.status.provider_id
         launch = self._join(found, provider)
         if isinstance(found, Node):
-            launch.first_ready = launch.first_ready or (None if record.late else true_since(found, "Ready"))
+            born = seconds(found.metadata.creation_timestamp) or 0.0
+            if launch.node is None:
+                launch.watched = record.observed_at.timestamp() < born + LONGEST and not true_since(found, "Ready")
             launch.node = found
+            launch.first_ready = launch.first_ready or launch.stamps()["ready"]
         else:
             launch.claim = found
         if record.type != "DELETED":
@@ -128,7 +141,10 @@ class Launches:
         own, shared = self._by_uid.get(uid), self._by_provider.get(provider)
         launch = own or NodeLaunch()
         if shared and shared is not own and (shared.node if isinstance(found, Node) else shared.claim) is None:
-            shared.first_ready = shared.first_ready or launch.first_ready
+            shared.first_ready, shared.watched = (
+                shared.first_ready or launch.first_ready,
+                shared.watched or launch.watched,
+            )
             launch = shared
         self._by_uid[uid] = launch
         if provider:

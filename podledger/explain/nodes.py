@@ -1,5 +1,7 @@
 """One node's story, as JSON."""
 
+from msgspec.structs import asdict
+
 from podledger.explain.disruptions import disruption_json
 from podledger.explain.figures import Json
 from podledger.explain.launches import NodeLaunch, true_since
@@ -67,7 +69,7 @@ def node_stories(snapshot: Snapshot, name: str, past: Past) -> list[Json]:
     by_uid = {machine.uid: machine for machine in past.nodes.values() if machine.node or not snapshot.holds(machine)}
     if live := snapshot.names.get(name):
         seen = by_uid.get(live.uid)
-        by_uid[live.uid] = NodeLaunch(live.node, live.claim, seen.first_ready if seen else None)
+        by_uid[live.uid] = NodeLaunch(live.node, live.claim, seen and seen.first_ready, bool(seen and seen.watched))
     if not by_uid:
         names = [machine.name for machine in snapshot.machines]
         raise NotFound("node", name, snapshot.tables.cluster, near(name, [*names, *past.other_names]))
@@ -109,7 +111,7 @@ def _story(snapshot: Snapshot, machine: NodeLaunch, past: Past, successor: float
         ],
         "conditionChanges": [change for of, change in past.changes if of == uid],
         "nominations": [
-            {"pod": found.pod, "because": found.because}
+            {"pod": asdict(found.pod), "because": found.because}
             for found in sorted(nominations, key=lambda found: (found.pod.namespace, found.pod.name))
         ],
         "disruption": disruption and disruption_json(disruption),

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from rich.padding import Padding
 from rich.text import Text
 
 from podledger import terminal
@@ -58,7 +57,8 @@ def print_pod(stories: list[Json], chosen: Json, cluster: str, now: str) -> None
         _line(_ENDINGS[pod["outcome"]].format(duration(pod["seconds"])) + " It has since been deleted." * _gone(pod))
     if not pod["sampled"]:
         _line("Percentiles leave it out: it started before the log did, or a clock was wrong.", "dim")
-    _section("Why no pool has a node for it", [(row["nodePool"], row["detail"]) for row in pod["ruledOut"]])
+    if len(pod["ruledOut"]) > 1:
+        _section("Why no pool has a node for it", [(row["nodePool"], row["detail"]) for row in pod["ruledOut"]])
     _section("Timeline", (_stamp_row(stamp, pod) for stamp in pod["stamps"]))
     _section("Where the wait went", _waterfall(pod["phases"]))
     _section("Placement", _facts(_placement(pod)))
@@ -204,7 +204,7 @@ def _section(heading: str, rows: Iterable[Row]) -> None:
         table.add_row(*row)
     _line("")
     _line(heading, "bold")
-    terminal.console().print(Padding(table, (0, 0, 0, 2), expand=False))
+    terminal.print_table(table, indent=2)
 
 
 def _amount(resource: str, amount: float) -> str:

@@ -21,11 +21,11 @@ def print_summary(digests: Iterable[Digest]) -> None:
             found = pods["latencies"][name]
             ranks = (duration(found[rank]) if found["count"] else "-" for rank in _RANKS)
             table.add_row(name, f"{found['count']:,}", f"{found['unfinished']:,}", *ranks)
-        out.print(table)
+        terminal.print_table(table)
         facts = terminal.table("", "")
         for label, words in _facts(pods, decisions):
             facts.add_row(text(label, "dim"), text(words))
-        out.print(facts)
+        terminal.print_table(facts)
         out.print()
 
 

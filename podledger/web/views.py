@@ -26,6 +26,7 @@ PAGE = 50
 MAX_PAGE = 500
 MAX_QUERY = 512
 CAUSES_SHOWN = 8
+CHURN_SHOWN = 10
 MOVES_SHOWN = 200
 WINDOWS = {"15m": 900, "1h": 3600, "24h": 86400}
 
@@ -182,7 +183,7 @@ def proposals(snapshot: Snapshot, query: Query) -> Json:
     standing = sorted((row.decision for row in tables[STANDING].values()), key=lambda row: (-row.savings, row.id))
     launches = sorted(snapshot.launches.values(), key=lambda launch: (launch.at, launch.id))
     nominated = Counter(nomination.target for nomination in snapshot.nominations)
-    churn = heapq.nlargest(PAGE, tables[CHURN].values(), key=lambda row: (row.launched, row.disruption))
+    churn = heapq.nlargest(CHURN_SHOWN, tables[CHURN].values(), key=lambda row: (row.launched, row.disruption))
     return _savings(snapshot) | {
         "total": len(standing),
         "offset": offset,

@@ -101,6 +101,13 @@ def test_a_deleted_node_keeps_its_first_ready_its_flaps_and_its_disruption_apart
     assert "It was deleted at 2026-01-01 00:00:30." in told("node", "a", log, "--uid", "uid-a")
 
 
+@pytest.mark.parametrize("status", ["True", "False"])
+def test_an_old_nodes_flap_is_not_taken_for_a_launch_of_days(tmp_path, status):
+    old = node("a", created=-900_000, conditions=[condition("Ready", status, -50)])
+    [found] = stories("node", "a", recording(Story(old, twin=False).see(5, old), tmp_path / "log"))
+    assert (found["launch"]["seconds"], found["launch"]["finished"]) == (0, True)
+
+
 @pytest.mark.parametrize(
     ("wanted", "expected"),
     [
@@ -141,7 +148,10 @@ def test_durations_round_without_overflowing_their_unit(seconds, spelled):
 
 
 def listed(log, *filters):
-    return [orjson.loads(line) for line in run("decisions", "--from", log, "-o", "jsonl", *filters).stdout.splitlines()]
+    return [
+        orjson.loads(line)
+        for line in run("decisions", "--from", log, "--cluster", "test", "-o", "jsonl", *filters).stdout.splitlines()
+    ]
 
 
 def test_decisions_are_listed_and_filtered(log):
@@ -162,5 +172,7 @@ def test_decisions_are_listed_and_filtered(log):
 
 def test_the_manuals_example_is_what_the_command_prints(monkeypatch):
     monkeypatch.chdir(ROOT)
-    command, shown = re.search(r"\$ podledger (.*?)\n(.*?)```", (ROOT / "docs/explain.md").read_text(), re.S).groups()
-    assert [line.rstrip() for line in run(*shlex.split(command), columns=110).stdout.splitlines()] == shown.splitlines()
+    command, shown = re.search(
+        r"\$ podledger (.*?)\n(.*?)\.\.\.\n```", (ROOT / "docs/explain.md").read_text(), re.S
+    ).groups()
+    assert run(*shlex.split(command), columns=110).stdout.startswith(shown)

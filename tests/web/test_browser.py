@@ -168,7 +168,9 @@ def test_the_report_is_one_file_that_works_offline(browser, tmp_path):
     tables = story.ledger.tables
     digest.add([tables[TIMELINES]["first"]], story.decisions, tables)
     digest.finish(remaining(tables), tables)
-    (tmp_path / "report.html").write_text(report.render([digest, report.Digest("zero")], [HOSTILE]), "utf-8")
+    empty = report.Digest("zero")
+    empty.finish([], Story(twin=False).ledger.tables)
+    (tmp_path / "report.html").write_text(report.render([digest, empty], [HOSTILE]), "utf-8")
     with opened(browser, offline=True) as page:
         page.goto((tmp_path / "report.html").as_uri())
         expect(page.locator(".notice")).to_contain_text(HOSTILE)

@@ -18,7 +18,7 @@ def view(worker, path, token="s3cret"):
 
 
 def publish(kafka, cluster, story):
-    kafka.publish(cluster, [copy(record) for record in story.records if record.type != "START"])
+    kafka.publish(cluster, [copy(record) for record in story.records])
 
 
 def test_any_worker_answers_for_any_cluster_and_a_successor_gives_the_same_charts(kafka):

@@ -50,8 +50,8 @@ function nodeTable(nodes, now, empty) {
   const why = ({ causes, status }) => {
     if (!causes.length) return badge(status);
     const [{ detail, since }] = causes;
-    const reasons = [...new Set(causes.map(({ reason }) => reason))].map(badge);
-    return [h("div.reasons", reasons, h("span.second", `for ${age(since, now)}`)), h("div.second.clamp", { title: detail }, detail)];
+    const reasons = [...new Set(causes.map(({ reason }) => reason))].map((reason) => h("span.badge", reason));
+    return [h("div.reasons", reasons), h("div.second.clamp", { title: detail }, `For ${age(since, now)}: ${detail}`)];
   };
   const columns = [
     ["Node", (node) => [link("node", node, node.name), second([node.pool, offering(node)].filter(Boolean).join(" · "))], "name"],
@@ -77,6 +77,12 @@ export function nodesView(data, params) {
   ];
 }
 
+/** A pool's budgets are mostly the same for every reason, and then one row tells of them all. */
+function alike(budgets) {
+  const groups = Map.groupBy(budgets, (row) => JSON.stringify({ ...row, reason: "" }));
+  return [...groups.values()].map((rows) => ({ ...rows[0], reasons: rows.map((row) => row.reason) }));
+}
+
 export function proposalsView(data) {
   const launches = [
     ["Node", (launch) => [offering(launch), second(launch.nodePool)], "name"],
@@ -85,7 +91,7 @@ export function proposalsView(data) {
     ["Waiting", (launch) => age(launch.at, data.now), "num"],
   ];
   const budgets = [
-    ["Pool", (row) => [row.pool, second(row.reason)], "name"],
+    ["Pool", (row) => [row.pool, second(row.reasons.join(", "))], "name"],
     ["In force", (row) => row.budget, "words"],
     ["Allowed", (row) => (row.allowed === null ? "any" : count(row.allowed)), "num"],
     ["Disrupting", (row) => count(row.disrupting), "num"],
@@ -102,9 +108,9 @@ export function proposalsView(data) {
     h(
       "div.pair",
       card("Nodes to launch", { note: "For pods that fit on no node" }, table(launches, data.launches, { key: (launch) => launch.id, empty: "No launch is needed." }), more > 0 && second(`And ${count(more)} more.`)),
-      card("Budgets", { note: "How many nodes may be disrupted at once" }, table(budgets, data.budgets, { empty: "No pool has nodes yet." })),
+      card("Budgets", { note: "How many nodes may be disrupted at once" }, table(budgets, alike(data.budgets), { empty: "No pool has nodes yet." })),
     ),
-    card("Churn", { note: "In the last day" }, churnTable(data.churn)),
+    card("Churn", { note: "The latest removals that a launch soon undid" }, churnTable(data.churn)),
   ];
 }
 

@@ -32,9 +32,10 @@ export function overview(data, params) {
 
 function causes(waiting) {
   const columns = [
-    ["State", ({ oldest }) => badge(oldest.state)],
     ["Cause", ({ oldest, pods }) => [
       link("pod", oldest, `${oldest.namespace}/${pods > 1 ? oldest.workload || oldest.name : oldest.name}`),
+      " ",
+      badge(oldest.state),
       h("div.second.clamp", { title: oldest.why }, oldest.why),
     ], "name"],
     ["Pods", ({ pods }) => count(pods), "num"],

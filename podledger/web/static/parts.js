@@ -12,7 +12,7 @@ export const LATENCIES = {
 const TONES = {
   good: ["ready", "succeeded", "completed", "fulfilled", "proposed"],
   warn: ["undecided", "nominated", "starting", "unready", "leaving", "started", "launching", "external"],
-  bad: ["unschedulable", "failed", "notready"],
+  bad: ["unschedulable", "failed"],
 };
 
 export function badge(word) {
@@ -86,14 +86,12 @@ export function podTable(pods, link, empty) {
 
 export function blockerTable(blockers, now, link) {
   const columns = [
-    ["Reason", (row) => link("reason", row, row.reason), "whole"],
+    ["Reason, and the node held longest", ({ longest, ...row }) => [
+      link("reason", row, row.reason),
+      h("div.second.clamp", { title: longest.detail }, link("node", { name: longest.node }, longest.node), ` for ${age(longest.since, now)}: ${longest.detail}`),
+    ], "name"],
     ["Nodes", (row) => count(row.nodes), "num"],
     ["Cost", (row) => (row.price ? hourly(row.price, row.priceEstimated) : "–"), "num"],
-    ["Held longest", ({ longest }) => [
-      link("node", { name: longest.node }, longest.node),
-      h("span.muted", ` for ${age(longest.since, now)}`),
-      h("div.second.clamp", { title: longest.detail }, longest.detail),
-    ], "words.optional"],
   ];
   return table(columns, blockers, { key: (row) => row.reason, empty: "No node is held back." });
 }

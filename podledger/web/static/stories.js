@@ -43,7 +43,7 @@ export function podView({ pods, now }, { uid }) {
   ];
   const pools = [
     ["Pool", (row) => row.nodePool, "whole"],
-    ["Constraint", (row) => badge(row.reason)],
+    ["Constraint", (row) => h("span.badge", row.reason)],
     ["Detail", (row) => row.detail, "name"],
   ];
   const unfinished = pod.outcome === "pending" || pod.outcome === "deleted";
@@ -55,7 +55,7 @@ export function podView({ pods, now }, { uid }) {
     ),
     uid && pod.uid !== uid && h("p.notice", "The pod in this link was deleted and is no longer kept here. This is the newest pod of its name; podledger explain pod --all finds the other."),
     pod.why && h("p.card.now", h("b", `Waiting for ${duration(pod.seconds)}: `), pod.why),
-    pod.ruledOut.length > 0 && card("Why no pool has a node for it", {}, table(pools, pod.ruledOut)),
+    pod.ruledOut.length > 1 && card("Why no pool has a node for it", {}, table(pools, pod.ruledOut)),
     h(
       "div.pair",
       card("Where the wait went", { note: !pod.sampled && "Not counted in percentiles: it started before the log, or a clock was wrong" }, waterfall(pod.phases, { unfinished })),
@@ -82,7 +82,7 @@ export function podView({ pods, now }, { uid }) {
 function verdict(node, now) {
   if (node.disruption) return card(node.status === "proposed" ? "It can go" : "It is leaving", {}, disruption(node.disruption, link, true));
   const columns = [
-    ["Reason", (cause) => badge(cause.reason)],
+    ["Reason", (cause) => h("span.badge", cause.reason)],
     ["Detail", (cause) => [cause.detail, second(cause.meaning)], "name"],
     ["For", (cause) => age(cause.since, now), "num"],
   ];
