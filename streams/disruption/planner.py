@@ -36,6 +36,7 @@ class Planner:
         for pod, want in queue:
             if want.problem:
                 return stranded(pod, want.problem)
+        simulation.expect(queue)
         start = simulation.checkpoint()
         for node in nodes:
             simulation.remove(node.host)

@@ -1,6 +1,7 @@
 """Which pods may be evicted: do-not-disrupt and PodDisruptionBudgets, under Karpenter's rules."""
 
 import re
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from streams.log.objects.pods import PodDisruptionBudget
@@ -15,6 +16,7 @@ _PART = re.compile(rf"([0-9]{{1,19}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNITS)})"
 _DURATION = re.compile(rf"[+-]?(?:0|(?:{_PART.pattern}){{1,16}})")
 
 
+@lru_cache(maxsize=1024)
 def parse_duration(text: str) -> float | None:
     """The seconds of a Go duration such as `1h30m`, or None if it is not one."""
     if not _DURATION.fullmatch(text):

@@ -19,6 +19,7 @@ from streams.scheduling.outcomes import Caps, Failure, NewNode, Outcome
 from streams.scheduling.reasons import explain, refusal
 from streams.scheduling.repacking import repack
 from streams.scheduling.requests import HostPort
+from streams.scheduling.shortlists import Shortlists
 from streams.scheduling.topology import Group, Topology
 from streams.scheduling.vacancies import Refusals, Vacancies
 from streams.scheduling.volumes import Storage
@@ -44,6 +45,7 @@ class Simulation:
         self._usage = Usage(fleet.usage)
         self._existing = Vacancies(fleet.index(), self._storage)
         self._targets = [self._existing] if self._existing.hosts else []
+        self._shortlists, self._shortlisted_at = Shortlists(self._existing), 0
         self._added: dict[Host, Vacancies] = {}
         self._removed: dict[Host, None] = {}
         self._new_nodes: list[NewNode] = []
@@ -57,6 +59,8 @@ class Simulation:
 
     def rollback(self, checkpoint: int) -> None:
         """Undoes every step since the checkpoint, at the cost of those steps."""
+        if checkpoint < self._shortlisted_at:
+            self._shortlists.clear()
         undo = self._undo
         while len(undo) > checkpoint:
             step, arguments = undo.pop()
@@ -70,6 +74,7 @@ class Simulation:
 
     def include(self, host: Host) -> None:
         """Cancels one `exclude`."""
+        self._shortlists.clear()
         vacancies, position = self._find(host)
         vacancies.close(position, -1)
         self._undo.append((vacancies.close, (position, 1)))
@@ -89,12 +94,20 @@ class Simulation:
         queue.sort(key=lambda entry: (entry[1].order, entry[0].created, entry[0].uid))
         return queue
 
+    def expect(self, queue: _Queue) -> None:
+        """Makes `fit` quicker for such pods, in every trial that is rolled back no further than to here."""
+        self._shortlisted_at = self.checkpoint()
+        for _, want in queue:
+            self._shortlists.make(want)
+
     def fit(self, want: Want, rules: Rules) -> Host | None:
         """Reserves room on the first of the fleet's own hosts that meets these rules of `want.ladder`, if any."""
         existing, checks = self._existing, self._topology.checks(rules, want.kin)
         if checks:
             self._topology.prepare(checks)
-        position = existing.find(want, rules, checks, {}) if existing.hosts else -1
+        position = self._shortlists.find(want, rules, checks)
+        if position is None:
+            position = existing.find(want, rules, checks, {}) if existing.hosts else -1
         if position < 0:
             return None
         self._take(existing, position, want)

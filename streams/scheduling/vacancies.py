@@ -1,6 +1,6 @@
 """The room that some hosts have left in one simulation."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -67,6 +67,13 @@ class Vacancies:
         if self._memory[position] < requests.memory:
             return "memory"
         return next((name for name, value in requests.other if self.free(name)[position] < value), "")
+
+    def with_room(self, positions: list[int], requests: Requests) -> Iterator[int]:
+        cpu, memory, free_cpu, free_memory = requests.cpu, requests.memory, self._cpu, self._memory
+        for position in positions:
+            roomy = free_cpu[position] >= cpu and free_memory[position] >= memory
+            if roomy and not (requests.other and self.lacks(position, requests)):
+                yield position
 
     def obstacle(self, position: int, want: Want, checks: list[Check]) -> Obstacle | None:
         host = self.hosts[position]

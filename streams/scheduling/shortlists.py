@@ -1,0 +1,55 @@
+"""The first few hosts that have room for each size of pod.
+
+Disruption tries the pods of every node against the same cluster, and undoes each trial. Searching all hosts for
+each pod would cost pods times hosts. A shortlist gives the same answer, or says that it does not know.
+"""
+
+import numpy as np
+
+from streams.scheduling.demands import Rules
+from streams.scheduling.requests import Requests
+from streams.scheduling.topology import Check
+from streams.scheduling.vacancies import Vacancies
+from streams.scheduling.wants import Want
+
+_LENGTH = 24
+
+
+class Shortlists:
+    """Valid while no host has more room than when they were made."""
+
+    def __init__(self, vacancies: Vacancies) -> None:
+        self._vacancies = vacancies
+        self._lists: dict[tuple[Requests, Rules], list[int]] = {}
+
+    def clear(self) -> None:
+        self._lists.clear()
+
+    def make(self, want: Want) -> None:
+        requests, hard = key = want.requests, want.ladder[-1]
+        if key not in self._lists:
+            vacancies = self._vacancies
+            fits = (vacancies.cpu >= requests.cpu) & (vacancies.memory >= requests.memory)
+            for resource, value in requests.other:
+                fits &= vacancies.free(resource) >= value
+            if (passing := vacancies.index.passing_rules(hard)) is not None:
+                fits &= passing
+            self._lists[key] = np.flatnonzero(fits)[:_LENGTH].tolist()
+
+    def find(self, want: Want, rules: Rules, checks: list[Check]) -> int | None:
+        """As `Vacancies.find`, or None if the answer lies beyond the list."""
+        key, vacancies = (want.requests, want.ladder[-1]), self._vacancies
+        positions = self._lists.get(key)
+        if positions is None:
+            return None
+        passing = vacancies.index.passing_rules(rules)
+        particular = checks or want.requests.ports or want.attachments
+        for position in vacancies.with_room(positions, want.requests):
+            passes = passing is None or passing[position]
+            if passes and not (particular and vacancies.obstacle(position, want, checks)):
+                return position
+        if len(positions) < _LENGTH:
+            return -1
+        if not particular:
+            del self._lists[key]  # Its hosts may have filled up for good.
+        return None

@@ -1,0 +1,21 @@
+"""Shortlists are only a quicker way to the same answers."""
+
+import pytest
+
+from streams.scheduling import shortlists
+from streams.scheduling.simulation import Simulation
+from tests.support.histories import History
+
+
+@pytest.mark.parametrize("length", [2, 24])
+def test_decisions_are_the_same_without_them(monkeypatch, length):
+    def decisions():
+        histories = [History(seed) for seed in range(200, 204)]
+        for history in histories:
+            history.run(steps=25)
+        return [history.told.decisions for history in histories]
+
+    monkeypatch.setattr(shortlists, "_LENGTH", length)
+    quick = decisions()
+    monkeypatch.setattr(Simulation, "expect", lambda simulation, queue: None)
+    assert all(quick) and quick == decisions()
