@@ -1,4 +1,3 @@
-import asyncio
 from pathlib import Path
 
 import click
@@ -8,11 +7,12 @@ from podledger.options.kafka import kafka_options
 from podledger.options.policy import policy_options
 from podledger.options.simulation import simulation_options
 from podledger.options.times import DURATION, MOMENT
-from podledger.running import run, together
+from podledger.running import run
 from producers.simulator.scenario import Scenario
 from streams.errors import UserError
 from streams.kafka.connection import Connection
 from streams.log.policy import Settings
+from streams.log.times import NEVER
 
 
 @click.command("simulate")
@@ -55,5 +55,4 @@ def command(
             raise UserError("Against Kafka the cluster runs in real time. Add --out, or leave out --start.")
         from producers.simulator.live import simulate
 
-        limit = [] if duration is None else [asyncio.sleep(duration)]
-        run(together(simulate(connection, cluster, scenario, seed, settings), *limit))
+        run(simulate(connection, cluster, scenario, seed, settings, duration or NEVER))

@@ -19,6 +19,7 @@ from streams.kafka.reader import clusters, read_log, read_topic
 from streams.log.decisions import Decision
 from streams.log.objects.nodes import Node
 from streams.log.policy import Settings
+from streams.log.times import NEVER
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,10 @@ _BATCH = 2000
 _decode = msgspec.json.Decoder(Decision).decode
 
 
-async def simulate(connection: Connection, cluster: str, scenario: Scenario, seed: int, settings: Settings) -> None:
-    """Until it is cancelled. Each run is a new set of objects, and its first lists retire the last run's."""
+async def simulate(
+    connection: Connection, cluster: str, scenario: Scenario, seed: int, settings: Settings, duration: float = NEVER
+) -> None:
+    """Each run is a new set of objects, and its first lists retire the last run's."""
     async with kafka_log(connection, cluster) as writer:
         await _refuse_a_real_cluster(connection, cluster)
         decisions = read_topic(connection, "decisions", cluster, follow=True, from_end=True)
@@ -39,14 +42,18 @@ async def simulate(connection: Connection, cluster: str, scenario: Scenario, see
             log.info("Simulating the cluster %s, with %d nodes", cluster, len(simulation.world.machines))
             acting = asyncio.ensure_future(_act(simulation, decisions))
             try:
-                await _write(simulation, writer, clock, acting)
+                await _write(simulation, writer, clock, acting, duration)
             finally:
                 acting.cancel()
                 await asyncio.gather(acting, return_exceptions=True)
 
 
-async def _write(simulation: Simulation, writer: LogWriter, clock: Clock, acting: "asyncio.Future[None]") -> None:
-    while not acting.done():
+async def _write(
+    simulation: Simulation, writer: LogWriter, clock: Clock, acting: "asyncio.Future[None]", duration: float
+) -> None:
+    while simulation.elapsed < duration:
+        if acting.done():
+            acting.result()  # It ends only by failing.
         records = simulation.until(clock.now() / 1e6 - simulation.world.start)
         try:
             for first in range(0, len(records), _BATCH):
@@ -56,7 +63,6 @@ async def _write(simulation: Simulation, writer: LogWriter, clock: Clock, acting
             clock = Clock(await writer.begin())
             simulation.restart_watcher(clock.now() / 1e6 - simulation.world.start)
         await asyncio.sleep(TICK)
-    acting.result()
 
 
 async def _act(simulation: Simulation, batches: AsyncIterator[list[bytes]]) -> None:

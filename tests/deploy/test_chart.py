@@ -72,6 +72,15 @@ def test_helm_lint_passes(values):
     helm("lint", "--strict", CHART, values=values)
 
 
+def test_the_manuals_example_values_render():
+    values = yaml.safe_load(
+        re.search(r"```yaml\n(cluster:.*?)```", (ROOT / "docs/deploy.md").read_text(), re.DOTALL)[1]
+    )
+    objects = rendered(values)
+    assert objects["ServiceMonitor", "podledger"]["metadata"]["labels"]["release"] == "monitoring"
+    assert {"name": "PODLEDGER_TLS", "value": "true"} in pod_of(objects, "watcher")["containers"][0]["env"]
+
+
 def test_the_chart_has_the_packages_version():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
