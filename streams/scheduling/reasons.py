@@ -52,13 +52,13 @@ def refusal(vacancies: Vacancies, position: int, want: Want, checks: list[Check]
 _OBSTACLES = {"host-port": "its host port in use", "volume": "no volume attachment left"}
 
 
-def explain(want: Want, ask: Ask, targets: list[Vacancies], drafts: Drafts, pools: Iterable[Pool]) -> Failure:
+def explain(want: Want, ask: Ask, existing: Vacancies, drafts: Drafts, pools: Iterable[Pool]) -> Failure:
     causes = tuple((pool.name, *_pool_cause(pool, want, ask, drafts)) for pool in pools)
     closest = sorted(causes, key=lambda cause: -_CLOSENESS[cause[1]])
     parts = [f"pool {name}: {detail}" for name, _, detail in closest[:_MOST_POOLS_IN_DETAIL]] or [_NO_POOL]
     if len(closest) > len(parts):
         parts.append(f"{len(closest) - len(parts)} more pools do not suit it")
-    if on_hosts := {cause for vacancies in targets for cause in _host_causes(vacancies, want, ask)}:
+    if existing.hosts and (on_hosts := _host_causes(existing, want, ask)):
         parts.append(f"existing nodes: {listed(on_hosts)}")
     return Failure(closest[0][1] if closest else "no-nodepool", "; ".join(parts), causes, listed(on_hosts))
 

@@ -187,7 +187,7 @@ class Simulation:
             if want.problem is None and key not in explained:
                 ask = placing.ask(want, want.ladder[-1])
                 self._topology.prepare(ask.checks)
-                explained[key] = explain(want, ask, self._targets, placing.drafts, self.fleet.pools.values())
+                explained[key] = explain(want, ask, self._existing, placing.drafts, self.fleet.pools.values())
             outcome.failed[pod.uid] = want.problem or explained[key]
         if placing.drafts.list:
             placing.drafts.release()

@@ -1,0 +1,1 @@
+"""`podledger plan`: one provisioning pass and one disruption pass over a snapshot."""
