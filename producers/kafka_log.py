@@ -19,6 +19,7 @@ from producers.writer import Interrupted
 from streams.errors import UserError
 from streams.kafka import registry, sending
 from streams.kafka.connection import Connection, Unreachable
+from streams.kafka.patches import stop_producer
 from streams.kafka.registry import TAKEOVER_AFTER, Claim, Lease, open_registry
 from streams.kafka.topics import SOURCES, ensure_topics
 from streams.log import records
@@ -109,7 +110,7 @@ class KafkaLog:
         await self._clients.aclose()
         await self._connection.check()
         self._producer = self._connection.producer()
-        self._clients.push_async_callback(sending.close, self._producer)
+        self._clients.push_async_callback(stop_producer, self._producer)
         async with asyncio.timeout(DELIVERY_LIMIT):
             await self._producer.start()
             self._registry = await self._clients.enter_async_context(open_registry(self._connection))

@@ -26,8 +26,8 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 
 from streams.agents.batch import Batch
-from streams.kafka import scanning
 from streams.kafka.connection import Connection
+from streams.kafka.patches import stop_consumer
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
     async def on_thread_stop(self) -> None:
         if self._consumer is not None:
-            await scanning.stop(self._consumer)
+            await stop_consumer(self._consumer)
 
     async def poll(self, wanted: dict[TopicPartition, int]) -> tuple[list[Batch], dict[TopicPartition, int]]:
         consumer = self._ensure_consumer()

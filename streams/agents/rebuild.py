@@ -7,6 +7,7 @@ from streams.errors import UserError
 from streams.kafka import changelog, sending
 from streams.kafka.changelog import CURSOR, PARTITION, POSITION, Position
 from streams.kafka.connection import Connection
+from streams.kafka.patches import stop_producer
 from streams.kafka.reader import partition_of
 from streams.kafka.topics import require_topics
 from streams.state.cluster import ONLY
@@ -44,4 +45,4 @@ async def _empty(connection: Connection, number: int, cluster: str | None) -> in
         await commit(connection, producer, number, {"changelog": messages})
         return removed
     finally:
-        await sending.close(producer)
+        await stop_producer(producer)

@@ -28,6 +28,7 @@ from streams.errors import UserError
 from streams.kafka import changelog, sending
 from streams.kafka.changelog import Cursor
 from streams.kafka.connection import Connection
+from streams.kafka.patches import stop_producer
 from streams.kafka.reader import read_settings
 from streams.kafka.topics import SOURCES
 from streams.log.decisions import Decision
@@ -122,7 +123,7 @@ class Shard:
                 self._inbox = []
                 self._around.committed.remove(self._clusters)
                 self._clusters = set()
-                await sending.close(producer)
+                await stop_producer(producer)
             await asyncio.sleep(pause)
             while not self._around.is_member():  # Or else this would fence the partition's rightful owner.
                 await asyncio.sleep(RETRY_AFTER)

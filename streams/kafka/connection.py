@@ -4,7 +4,7 @@ import asyncio
 import re
 import ssl
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,9 @@ from aiokafka.errors import (
 )
 
 from streams.errors import UserError
+from streams.kafka import patches
+
+patches.install()
 
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 MAX_MESSAGE_BYTES = 8 * 1024 * 1024
@@ -114,8 +117,7 @@ class Connection:
             except (OSError, KafkaError, ValueError) as error:
                 failure = error
             else:
-                with suppress(OSError):
-                    link.close()
+                link.close()
                 return
         raise self._explain(failure) from None
 

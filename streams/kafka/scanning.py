@@ -6,26 +6,13 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import KafkaError, KafkaTimeoutError
+from aiokafka.errors import KafkaTimeoutError
 
 from streams.kafka.connection import Connection
+from streams.kafka.patches import stop_consumer
 
 # Longer than a broker takes to restart, or a partition to get a new leader.
 PATIENCE = 60
-
-_stock_contains_abort_marker = PartitionRecords._contains_abort_marker
-
-
-def _contains_abort_marker(records: PartitionRecords, batch: Any) -> bool:
-    """Compaction can leave a transaction marker's batch empty. Kafka's client skips it; aiokafka fails for good."""
-    try:
-        return bool(_stock_contains_abort_marker(records, batch))
-    except KafkaError:
-        return False
-
-
-PartitionRecords._contains_abort_marker = _contains_abort_marker
 
 
 @asynccontextmanager
@@ -40,13 +27,7 @@ async def reading(
         consumer.assign(list(partitions))
         yield consumer
     finally:
-        await stop(consumer)
-
-
-async def stop(consumer: AIOKafkaConsumer) -> None:
-    """aiokafka lets the cancellation of its own retries escape from `stop`, and then leaves its sockets open."""
-    await asyncio.wait([asyncio.ensure_future(consumer.stop())], timeout=3)
-    await consumer._client.close()
+        await stop_consumer(consumer)
 
 
 async def scan(

@@ -1,12 +1,10 @@
-"""Writes many records to one partition, and closes a producer whose broker may be gone."""
+"""Writes many records to one partition."""
 
 import asyncio
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaError
 
 Message = tuple[bytes | None, bytes | None]
 """A key and a value."""
@@ -48,15 +46,3 @@ async def _all(futures: list[asyncio.Future[None]]) -> None:
     finally:
         for future in futures:
             future.cancel()
-
-
-async def close(producer: AIOKafkaProducer) -> None:
-    """`stop` alone waits for undelivered batches, which an idempotent producer retries for ever."""
-    with suppress(KafkaError, TimeoutError):
-        await asyncio.wait_for(producer.stop(), 2)
-    if sender := producer._sender.sender_task:
-        # The first cancellation only makes the sender wait for its requests.
-        while not sender.done():
-            sender.cancel()
-            await asyncio.sleep(0.01)
-    await producer.client.close()

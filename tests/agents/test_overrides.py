@@ -5,18 +5,22 @@ If the stock half of a test fails after an upgrade, the library has fixed the fa
 
 import asyncio
 import signal
+import ssl
 from contextlib import asynccontextmanager
 
 import faust
 import pytest
+import trustme
 from aiokafka import TopicPartition
 from aiokafka.admin import NewTopic
+from aiokafka.conn import create_conn
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError
 
 from streams.agents.shard import commit, transactional_producer
 from streams.agents.worker import Worker
-from streams.kafka import changelog, scanning, sending
+from streams.kafka import changelog, patches, sending
+from streams.kafka.patches import stop_producer
 from streams.kafka.topics import ensure_topics
 from streams.state.cluster import CLOCK, ONLY, PODS, Clock
 from tests.support.kafka import Broker, Deployment
@@ -189,7 +193,7 @@ def test_aiokafka_cannot_read_past_a_compacted_transaction_marker(kafka, monkeyp
             async with transactional_producer(connection, 0):  # Its successor, whose start leaves an abort marker.
                 pass
         with monkeypatch.context() as stock, pytest.raises(KafkaError, match="Control batch"):
-            stock.setattr(PartitionRecords, "_contains_abort_marker", scanning._stock_contains_abort_marker)
+            stock.setattr(PartitionRecords, "_contains_abort_marker", patches.stock_contains_abort_marker)
             async with asyncio.timeout(120):
                 while True:
                     await write(connection, partition, [(b"key", b"last")])
@@ -208,9 +212,40 @@ def test_a_producer_closes_although_its_broker_is_gone(tmp_path):
         await producer.send_and_wait(partition.topic, b"delivered")
         await broker.process.stop(signal.SIGKILL)
         undelivered = await producer.send(partition.topic, b"undelivered")
-        await sending.close(producer)
+        await stop_producer(producer)
         assert not undelivered.done()  # aiokafka's own `stop` would still be waiting for it.
         assert producer._sender.sender_task.done()
 
     with Broker(tmp_path) as broker:
         asyncio.run(scenario(broker))
+
+
+def test_aiokafka_waits_for_a_tls_farewell_that_never_comes():
+    authority, server_side, client_side = (
+        trustme.CA(),
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
+        ssl.create_default_context(),
+    )
+    authority.issue_cert("127.0.0.1").configure_cert(server_side)
+    authority.configure_trust(client_side)
+
+    class Busy(asyncio.Protocol):
+        """Answers the first request, for API versions, with none, and then reads no more."""
+
+        def connection_made(self, transport):
+            self.transport = transport
+
+        def data_received(self, request):
+            self.transport.write((10).to_bytes(4) + request[8:12] + bytes(6))
+            self.transport._ssl_protocol._transport.pause_reading()
+
+    async def scenario():
+        server = await asyncio.get_running_loop().create_server(Busy, "127.0.0.1", 0, ssl=server_side)
+        address = server.sockets[0].getsockname()
+        stock, ours = [await create_conn(*address, security_protocol="SSL", ssl_context=client_side) for _ in range(2)]
+        stock_closed = patches.stock_close(stock)
+        await ours.close()
+        server.close()
+        return stock_closed.done()
+
+    assert not asyncio.run(scenario())

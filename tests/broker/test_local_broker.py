@@ -62,7 +62,7 @@ def test_a_damaged_jar_is_fetched_again_and_only_the_pinned_bytes_are_accepted(t
     served, good = mirror / "com/google/re2j/re2j/1.8/re2j-1.8.jar", cached.read_bytes()
     cached.write_bytes(good[:100])
 
-    with pytest.raises(UserError, match="Cannot fetch com.google.re2j"):
+    with pytest.raises(UserError, match=r"Cannot fetch com\.google\.re2j"):
         asyncio.run(download.kafka_jars(tmp_path / "cache"))
     served.parent.mkdir(parents=True)
     served.write_bytes(b"something else")

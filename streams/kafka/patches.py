@@ -1,0 +1,51 @@
+"""Every change to aiokafka's internals, for the pinned version. `tests/agents/test_overrides.py` shows each fault."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.conn import AIOKafkaConnection
+from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.errors import KafkaError
+
+stock_contains_abort_marker = PartitionRecords._contains_abort_marker
+stock_close = AIOKafkaConnection.close
+
+
+def install() -> None:
+    PartitionRecords._contains_abort_marker = _contains_abort_marker
+    AIOKafkaConnection.close = _close
+
+
+def _contains_abort_marker(records: PartitionRecords, batch: Any) -> bool:
+    """Compaction can leave a transaction marker's batch empty. Kafka's client skips it; aiokafka fails for good."""
+    try:
+        return bool(stock_contains_abort_marker(records, batch))
+    except KafkaError:
+        return False
+
+
+def _close(link: AIOKafkaConnection, *arguments: Any, **options: Any) -> Any:
+    """aiokafka waits 30 s for a TLS farewell, which a broker that is busy with a fetch does not send."""
+    if link._writer is not None:
+        link._writer.transport.abort()
+    return stock_close(link, *arguments, **options)
+
+
+async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
+    """aiokafka lets the cancellation of its own retries escape from `stop`, and then leaves its sockets open."""
+    await asyncio.wait([asyncio.ensure_future(consumer.stop())], timeout=3)
+    await consumer._client.close()
+
+
+async def stop_producer(producer: AIOKafkaProducer) -> None:
+    """`stop` alone waits for undelivered batches, which an idempotent producer retries for ever."""
+    with suppress(KafkaError, TimeoutError):
+        await asyncio.wait_for(producer.stop(), 2)
+    if sender := producer._sender.sender_task:
+        # The first cancellation only makes the sender wait for its requests.
+        while not sender.done():
+            sender.cancel()
+            await asyncio.sleep(0.01)
+    await producer.client.close()
