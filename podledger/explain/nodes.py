@@ -68,8 +68,8 @@ def node_stories(snapshot: Snapshot, name: str, past: Past) -> list[Json]:
     """Of every node that is known by this name or has a claim of this name, newest first."""
     by_uid = {machine.uid: machine for machine in past.nodes.values() if machine.node or not snapshot.holds(machine)}
     if live := snapshot.names.get(name):
-        seen = by_uid.get(live.uid)
-        by_uid[live.uid] = NodeLaunch(live.node, live.claim, seen and seen.first_ready, bool(seen and seen.watched))
+        seen = by_uid.get(live.uid, live)
+        by_uid[live.uid] = NodeLaunch(live.node, live.claim, seen.first_ready, seen.watched)
     if not by_uid:
         names = [machine.name for machine in snapshot.machines]
         raise NotFound("node", name, snapshot.tables.cluster, near(name, [*names, *past.other_names]))

@@ -17,7 +17,9 @@ _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILIN
 def render(digests: Iterable[Digest], notes: Iterable[str] = ()) -> str:
     """`notes` are shown above the report, such as that retention cut the period short."""
     script = _bundle("report.js", set())
-    template = jinja2.Template((files("podledger.report") / "report.html").read_text("utf-8"), autoescape=True)
+    template = jinja2.Environment(autoescape=True, loader=jinja2.PackageLoader("podledger", "report")).get_template(
+        "report.html"
+    )
     return template.render(
         data={"notes": list(notes), "clusters": [d.summary() for d in sorted(digests, key=lambda d: d.cluster)]},
         style=(_STATIC / "style.css").read_text("utf-8"),

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -29,7 +29,7 @@ class Api:
     def __init__(self, worker: "Worker", peers: Peers) -> None:
         self._worker = worker
         self._peers = peers
-        self._snapshots: dict[str, Snapshot] = {}
+        self._snapshots: dict[str, Future[Snapshot]] = {}
         # One thread: views must not hold up the event loop, nor take the threads that scrapes need.
         self._thread = ThreadPoolExecutor(1, "page")
 
@@ -62,14 +62,15 @@ class Api:
             raise Refusal(503, known.cause or "No cluster has reported yet.")
         return known.clusters[0]
 
-    def _snapshot(self, cluster: str) -> Snapshot:
+    def _snapshot(self, cluster: str) -> Future[Snapshot]:
         if cluster not in self._snapshots:
-            self._snapshots[cluster] = Snapshot(self._worker.snapshot(cluster))
+            self._snapshots[cluster] = self._thread.submit(Snapshot, self._worker.snapshot(cluster))
             asyncio.get_running_loop().call_later(SNAPSHOT_SECONDS, self._snapshots.pop, cluster)
         return self._snapshots[cluster]
 
 
-def _render(view: View, snapshot: Snapshot, query: Query) -> bytes:
+def _render(view: View, taken: Future[Snapshot], query: Query) -> bytes:
+    snapshot = taken.result()
     age = max(time.time() - snapshot.now, 0.0)
     stale = "" if snapshot.coverage.current else snapshot.coverage.doubt
     if not stale and age > STALE_SECONDS:
