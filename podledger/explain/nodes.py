@@ -71,8 +71,9 @@ def node_stories(snapshot: Snapshot, name: str, past: Past) -> list[Json]:
         seen = by_uid.get(live.uid, live)
         by_uid[live.uid] = NodeLaunch(live.node, live.claim, seen.first_ready, seen.watched)
     if not by_uid:
-        names = [machine.name for machine in snapshot.machines]
-        raise NotFound("node", name, snapshot.tables.cluster, near(name, [*names, *past.other_names]))
+        raise NotFound(
+            "node", name, snapshot.tables.cluster, near(name, [*snapshot.names_of("node"), *past.other_names])
+        )
     stories, successor = [], NEVER
     for machine in sorted(by_uid.values(), key=lambda machine: (machine.began, machine.uid), reverse=True):
         stories.append(_story(snapshot, machine, past, successor))

@@ -27,8 +27,7 @@ def namesakes(snapshot: Snapshot, name: str, past: Past) -> list[Timeline]:
 def pod_stories(snapshot: Snapshot, name: str, past: Past) -> list[Json]:
     found = namesakes(snapshot, name, past)
     if not found:
-        names = [f"{t.namespace}/{t.name}" for t in snapshot.tables[TIMELINES].values()]
-        raise NotFound("pod", name, snapshot.tables.cluster, near(name, [*names, *past.other_names]))
+        raise NotFound("pod", name, snapshot.tables.cluster, near(name, [*snapshot.names_of("pod"), *past.other_names]))
     return [_story(snapshot, timeline, past) for timeline in found]
 
 

@@ -79,11 +79,12 @@ def print_node(stories: list[Json], chosen: Json, cluster: str, now: str) -> Non
         _section(f"Disruption {plan['id']}", _facts(_disruption(plan)))
         moves = [(pod_name(move["pod"]), f"to {destination(move, plan['replacements'])}") for move in plan["moves"]]
         _section("Moves", moves)
-    _section("Use" if node["status"] != "deleted" else "", _facts(_use(node)))
+    if node["status"] != "deleted":
+        _section("Use", _facts(_use(node)))
     launch = node["launch"]
     if launch["startedAt"]:
         heading = f"Launch, begun {_time(launch['startedAt'])}{'' if launch['finished'] else ' and not finished'}"
-        _section(heading, _waterfall(launch["phases"]))
+        _section(heading, list(_waterfall(launch["phases"])) or [("Its stamps show no launch time.",)])
     _section("Conditions", (_condition_row(row, node["deletedAt"] or now) for row in node["conditions"]))
     changes = node["conditionChanges"][-DECISIONS_SHOWN:]
     _section("Condition changes", [(_time(c["at"]), f"{c['type']}={c['status']}", c["reason"]) for c in changes])
@@ -197,7 +198,7 @@ def _facts(pairs: Iterable[tuple[str, str | None]]) -> Iterable[Row]:
 
 def _section(heading: str, rows: Iterable[Row]) -> None:
     cells = [[cell if isinstance(cell, Text) else text(cell) for cell in row] for row in rows]
-    if not cells or not heading:
+    if not cells:
         return
     table = terminal.table(*[""] * len(cells[0]))
     for row in cells:

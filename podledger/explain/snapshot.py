@@ -18,6 +18,7 @@ from streams.scheduling.requests import requests
 from streams.state.cluster import PODS, Cluster, objects
 from streams.state.pods import PodState
 from streams.state.tables import Tables
+from streams.timelines.timeline import TIMELINES
 
 
 class Nominated(NamedTuple):
@@ -57,6 +58,11 @@ class Snapshot:
         """A node also goes by the name of its claim."""
         claimed = {machine.claim.metadata.name: machine for machine in self.machines if machine.claim}
         return claimed | {machine.name: machine for machine in self.machines}
+
+    def names_of(self, kind: str) -> list[str]:
+        if kind == "pod":
+            return [f"{timeline.namespace}/{timeline.name}" for timeline in self.tables[TIMELINES].values()]
+        return [machine.name for machine in self.machines]
 
     @cached_property
     def _residents(self) -> dict[str, list[PodState]]:

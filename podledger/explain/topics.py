@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from podledger import terminal
+from podledger.explain.names import near
 from podledger.explain.past import Past
 from podledger.explain.pods import namesakes
 from podledger.explain.snapshot import Snapshot
@@ -43,6 +45,10 @@ async def from_tables(connection: Connection, cluster: str, past: Past) -> Snaps
         born = machine.began
         past.names.update(part.metadata.name for part in machine.parts)
     else:
+        # The search that follows can be long, and most misses are typing errors.
+        if suggestions := near(name, snapshot.names_of(past.kind)):
+            words = f"Searching the log for a deleted {past.kind}. Or did you mean {', '.join(suggestions)}?"
+            terminal.console(stderr=True).print(terminal.text(words, "dim"), soft_wrap=True)
         return None
     # Looking for bytes is far quicker than decoding. Launches are kept because nominations refer to them.
     needles = [msgspec.json.encode(name.rpartition("/")[2]) for name in past.names] + [b'"kind":"launch"']
