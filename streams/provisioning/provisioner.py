@@ -118,18 +118,15 @@ class Provisioner(Stage):
         """Places the pods whose nomination still holds. Returns their hosts, and the other pods."""
         simulation.add(launches)
         planned = {host.uid: host for host in launches}
-        nominated = sorted((self._placements[pod.uid].order, pod.uid) for pod in pods if pod.uid in self._placements)
-        by_uid = {pod.uid: pod for pod in pods}
-        kept: dict[str, Host] = {}
-        for _, uid in nominated:
-            wanted = self._placements[uid].host
-            host = planned.get(wanted) or self._fleet.host(wanted)
-            if host and not simulation.pin(by_uid[uid], host):
-                kept[uid] = host
-        # Only now, so that a pod which leaves a launch for a real host takes no other pod's room there.
-        for uid, host in kept.items():
-            if host.kind == "launch":
-                kept[uid] = simulation.move_to_fleet(by_uid[uid], host, self._placements[uid].relaxed)
+        nominated = [(self._placements[pod.uid], pod) for pod in pods if pod.uid in self._placements]
+        nominated.sort(key=lambda entry: entry[0].order)
+        kept = simulation.keep(
+            [
+                (pod, host, placement.relaxed)
+                for placement, pod in nominated
+                if (host := planned.get(placement.host) or self._fleet.host(placement.host))
+            ]
+        )
         return kept, [pod for pod in pods if pod.uid not in kept]
 
     def _nominate(self, pod: PodState, host: Host, name: str, order: int, relaxed: int) -> Placement:

@@ -48,7 +48,7 @@ class Draft:
     number: int
     menu: Menu
     offers: int
-    fence: int = -1  # The offers that are in its domains.
+    fence: int = -1  # The offers that the topology of its pods leaves it.
     offer: Offer | None = None  # The one that is counted against limits.
     cpu: int = 0
     memory: int = 0
@@ -75,7 +75,7 @@ class Drafts:
         self.caps = caps
         self.usage = usage
         self.min_values = min_values
-        self._ranks = ranks
+        self.ranks = ranks
         self._topology = topology
         self._counted: list[tuple[Group, str]] = []
         self._anchored = 0
@@ -181,7 +181,7 @@ class Drafts:
         _, requests, ask = guest
         keys = [check.key for check in ask.checks]
         for term in ask.rules.nodes.terms:
-            for rank in self._ranks:
+            for rank in self.ranks:
                 options: list[tuple[int, float, int, Draft, _Fit]] = []
                 for menu in (menu for pool in rank for menu in pool.menus(term, keys)):
                     draft = Draft(len(self.list), menu, 0)
@@ -200,9 +200,10 @@ class Drafts:
         menu, pool = draft.menu, draft.menu.pool
         if pool.limits or menu.offers.reserved:
             offers &= self.usage.affordable(pool, draft.offer)
+        fence = draft.fence & menu.offers.all
         for check in ask.checks:
-            offers &= self.allowed_by(check, menu, draft.hostname)
-        fit = _Fit(offers, draft.fence, [])
+            fence &= self.allowed_by(check, menu, draft.hostname)
+        fit = _Fit(offers & fence, fence, [])
         for group in ask.counted:
             if fit.offers:
                 self._settle(fit, draft, group, ask)

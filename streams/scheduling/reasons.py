@@ -58,7 +58,7 @@ def explain(want: Want, ask: Ask, existing: Vacancies, drafts: Drafts, pools: It
     parts = [f"pool {name}: {detail}" for name, _, detail in closest[:_MOST_POOLS_IN_DETAIL]] or [_NO_POOL]
     if len(closest) > len(parts):
         parts.append(f"{len(closest) - len(parts)} more pools do not suit it")
-    if existing.hosts and (on_hosts := _host_causes(existing, want, ask)):
+    if on_hosts := _host_causes(existing, want, ask) if existing.hosts else ():
         parts.append(f"existing nodes: {listed(on_hosts)}")
     return Failure(closest[0][1] if closest else "no-nodepool", "; ".join(parts), causes, listed(on_hosts))
 

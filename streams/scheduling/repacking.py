@@ -4,6 +4,8 @@ Pods move only between drafts in the same topology domains, and only if no rule 
 every constraint still holds.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from streams.scheduling.drafts import Draft, Drafts, Guest
@@ -14,29 +16,59 @@ from streams.scheduling.packing import BinTypes, pack
 from streams.scheduling.quantity import Amounts
 from streams.scheduling.requests import Requests, add
 
+# A node with this many other pods for each that is tied to it may give them up to be packed anew.
+_MOSTLY_LOOSE = 8
+
 
 def repack(drafts: Drafts) -> list[Draft]:
     """The drafts must have been released."""
     if drafts.caps.nodes is not None:
         return drafts.list
-    result = [draft for draft in drafts.list if draft.anchored]
+    result: list[Draft] = []
     alike: dict[tuple[Menu, int], list[Draft]] = {}
     usage = Usage(drafts.usage)
+    _count(usage, drafts.list, 1)
     for draft in drafts.list:
-        _count(usage, [draft], 1)
-        if not draft.anchored:
+        tied = sum(ask.anchors for _, _, ask in draft.guests)
+        if len(draft.guests) - tied >= _MOSTLY_LOOSE * tied:
             alike.setdefault((draft.menu, draft.fence), []).append(draft)
-    for (menu, fence), first_fit in alike.items():
-        guests = [guest for draft in first_fit for guest in draft.guests]
+        else:
+            result.append(draft)
+    for first_fit in alike.values():
         _count(usage, first_fit, -1)
-        packed = _pack(guests, menu, fence & usage.affordable(menu.pool), drafts) if len(guests) > 1 else []
-        trial = Usage(usage)
         # At an equal price, fewer nodes win.
-        better = packed and all(_admit(draft, trial, drafts) for draft in packed) and _cost(packed) < _cost(first_fit)
-        chosen = packed if better else first_fit
-        _count(usage, chosen, 1)
-        result += chosen
+        best = min([first_fit, *_alternatives(first_fit, usage, drafts)], key=_cost)
+        _count(usage, best, 1)
+        result += best
     return result
+
+
+def _alternatives(first_fit: list[Draft], usage: Usage, drafts: Drafts) -> Iterator[list[Draft]]:
+    own, fence = first_fit[0].menu, first_fit[0].fence
+    loose = [guest for draft in first_fit for guest in draft.guests if not guest[2].anchors]
+    if len(loose) < 2:
+        return
+    menus = [(own, fence)]
+    if not any(ask.checks or ask.counted for _, _, ask in loose):
+        # The first pod chose the node group that was cheapest for itself alone.
+        peers = next(rank for rank in drafts.ranks if own.pool in rank)
+        menus += [(pool.menus()[0], pool.offers.all) for pool in peers if pool is not own.pool]
+    for menu, offers in menus:
+        if packed := _pack(loose, menu, offers & menu.usable & usage.affordable(menu.pool), drafts):
+            packed = [_tied_part(draft, drafts) for draft in first_fit if draft.anchored] + packed
+            trial = Usage(usage)
+            if all(_admit(draft, trial, drafts) for draft in packed):
+                yield packed
+
+
+def _tied_part(draft: Draft, drafts: Drafts) -> Draft:
+    part = Draft(draft.number, draft.menu, draft.fence, guests=[guest for guest in draft.guests if guest[2].anchors])
+    total: Amounts = {}
+    for _, requests, ask in part.guests:
+        add(total, requests.amounts())
+        part.offers &= drafts.suiting(ask, draft.menu)
+    part.offers &= draft.menu.holding(total)
+    return part
 
 
 def _count(usage: Usage, drafts: list[Draft], sign: int) -> None:
@@ -68,7 +100,7 @@ def _pack(guests: list[Guest], menu: Menu, offers: int, drafts: Drafts) -> list[
         return []
     classes = {suiting: number for number, suiting in enumerate(dict.fromkeys(suiting for _, suiting in items))}
     resources = sorted({resource for amounts in wanted for resource in amounts})
-    usable = list(positions(offers & menu.usable))
+    usable = list(positions(offers))
     types = BinTypes(
         np.array([menu.rooms(resource)[usable] for resource in resources]),
         np.array([menu.offers.list[position].price for position in usable]),

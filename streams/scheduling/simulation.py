@@ -8,31 +8,26 @@ on steps that were rolled back, on the order of the input, or on a clock.
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from streams.scheduling.demands import Kin, Rules, kin
-from streams.scheduling.drafts import Ask, Draft, Drafts
+from streams.scheduling.demands import Rules, kin
+from streams.scheduling.drafts import Draft, Drafts
 from streams.scheduling.fleet import Fleet
 from streams.scheduling.hostindex import HostIndex, expected_daemons, room
 from streams.scheduling.hosts import Host
-from streams.scheduling.labels import ALIASES, HOSTNAME
+from streams.scheduling.labels import ALIASES
 from streams.scheduling.limits import Usage
 from streams.scheduling.outcomes import Caps, Failure, NewNode, Outcome
+from streams.scheduling.placing import Placing, Queue
 from streams.scheduling.reasons import explain, refusal
 from streams.scheduling.repacking import repack
-from streams.scheduling.requests import HostPort
 from streams.scheduling.shortlists import Shortlists
-from streams.scheduling.topology import Group, Topology
-from streams.scheduling.vacancies import Refusals, Vacancies
+from streams.scheduling.topology import Topology
+from streams.scheduling.vacancies import Vacancies
 from streams.scheduling.volumes import Storage
 from streams.scheduling.wants import Want, Wants
 from streams.state.pods import PodState
 
-# A pod that waits for others to be placed is tried again until a round places nothing, but at most this often.
-_MOST_ROUNDS = 100
-
 NO_CAPS = Caps()
 NO_NEW_NODES = Caps(nodes=0)
-
-_Queue = list[tuple[PodState, Want]]
 
 
 class Simulation:
@@ -88,13 +83,13 @@ class Simulation:
         """What counts against limits at this step. Changing it does not change the simulation."""
         return Usage(self._usage)
 
-    def in_order(self, pods: Iterable[PodState]) -> _Queue:
+    def in_order(self, pods: Iterable[PodState]) -> Queue:
         """As `place` takes them, each with what it asks of a node."""
         queue = [(pod, self._wants.of(pod)) for pod in pods]
         queue.sort(key=lambda entry: (entry[1].order, entry[0].created, entry[0].uid))
         return queue
 
-    def expect(self, queue: _Queue) -> None:
+    def expect(self, queue: Queue) -> None:
         """Makes `fit` quicker for such pods, in every trial that is rolled back no further than to here."""
         self._shortlisted_at = self.checkpoint()
         for _, want in queue:
@@ -148,26 +143,30 @@ class Simulation:
             self._take(vacancies, position, want)
         return failure
 
-    def move_to_fleet(self, pod: PodState, pinned_to: Host, relaxed: int) -> Host:
-        """Moves a pod from an added host to one of the fleet's, if any takes it. Returns where it is then.
+    def keep(self, earlier: list[tuple[PodState, Host, int]]) -> dict[str, Host]:
+        """Pins again, in order, each pod with its host and the number of preferences that it gave up.
 
-        It gives up `relaxed` of its preferences, and no more.
+        A pod leaves an added host for one of the fleet's if it can. Returns the hosts of the pods that still fit.
         """
-        want, existing = self._wants.of(pod), self._existing
-        if not existing.hosts:
-            return pinned_to
-        start, source = self.checkpoint(), self._find(pinned_to)
-        self._give_back(*source, want)
-        self._undo.append((self._put, (*source, want)))
-        rules = want.ladder[min(relaxed, len(want.ladder) - 1)]
-        checks = self._topology.checks(rules, want.kin)
-        self._topology.prepare(checks)
-        position = existing.find(want, rules, checks, {})
-        if position < 0:
-            self.rollback(start)
-            return pinned_to
-        self._take(existing, position, want)
-        return existing.hosts[position]
+        entries = [(pod, self._wants.of(pod), host, relaxed, *self._find(host)) for pod, host, relaxed in earlier]
+        # Room is set aside first, so that no pod which moves to the fleet takes it from one that is there already.
+        aside = set()
+        for pod, want, host, _, vacancies, position in entries if self._added else ():
+            if host not in self._added and not vacancies.lacks(position, want.requests):
+                vacancies.take(position, want, 1)
+                aside.add(pod.uid)
+        may_grow, self._topology.may_grow = self._topology.may_grow, self._topology.may_grow and bool(self._added)
+        kept = {}
+        for pod, want, host, relaxed, vacancies, position in entries:
+            if pod.uid in aside:
+                vacancies.take(position, want, -1)
+            movable = host in self._added and not want.problem
+            if movable and (real := self.fit(want, want.ladder[min(relaxed, len(want.ladder) - 1)])):
+                kept[pod.uid] = real
+            elif not self.pin(pod, host):
+                kept[pod.uid] = host
+        self._topology.may_grow = may_grow
+        return kept
 
     def place(self, pods: Iterable[PodState], caps: Caps = NO_CAPS, *, give_up: bool = False) -> Outcome:
         """Places each pod on the first host that takes it, or else on a new node.
@@ -178,7 +177,7 @@ class Simulation:
         queue = self.in_order(pods)
         if caps.nodes is None and (outcome := self._spread_in_place(queue)):
             return outcome
-        placing = _Placing(self, queue, caps)
+        placing = self._placing(queue, caps)
         waiting = placing.run(give_up)
         outcome = placing.outcome
         explained: dict[object, Failure] = {}
@@ -196,15 +195,21 @@ class Simulation:
             self._launch(placing.drafts.list if limited else repack(placing.drafts), outcome)
         return outcome
 
-    def _spread_in_place(self, queue: _Queue) -> Outcome | None:
+    def _placing(self, queue: Queue, caps: Caps) -> Placing:
+        ranks = [[pool for pool in rank if pool.name not in caps.not_from] for rank in self._ranks]
+        strict = self.fleet.cluster.policy.min_values == "strict"
+        drafts = Drafts(ranks, self._topology, self._usage, caps, strict)
+        return Placing(queue, self._targets, drafts, self._topology, self._take)
+
+    def _spread_in_place(self, queue: Queue) -> Outcome | None:
         """Spread counts the domains that a new node would add. If no node is needed without those, none will come."""
         ladders = {want.ladder for _, want in queue}
         spreads = any(found.kind == "spread" for ladder in ladders for found in ladder[0].constraints)
         if not (spreads and self._topology.may_grow) or self._added or self._new_nodes:
             return None
         start, self._topology.may_grow = self.checkpoint(), False
-        placing = _Placing(self, queue, NO_NEW_NODES, relax=False)
-        waiting = placing.run(give_up=True)
+        placing = self._placing(queue, NO_NEW_NODES)
+        waiting = placing.run(give_up=True, relax=False)
         self._topology.may_grow = True
         if waiting:
             self.rollback(start)
@@ -238,12 +243,9 @@ class Simulation:
         return vacancies, vacancies.index.position[host]
 
     def _take(self, vacancies: Vacancies, position: int, want: Want) -> None:
-        self._put(vacancies, position, want)
-        self._undo.append((self._give_back, (vacancies, position, want)))
-
-    def _put(self, vacancies: Vacancies, position: int, want: Want) -> None:
         vacancies.take(position, want, 1)
         self._topology.shift(want.kin, vacancies.hosts[position], 1)
+        self._undo.append((self._give_back, (vacancies, position, want)))
 
     def _give_back(self, vacancies: Vacancies, position: int, want: Want) -> None:
         vacancies.take(position, want, -1)
@@ -255,95 +257,3 @@ class Simulation:
         for pod in host.pods.values():
             if pod.deleting is None:
                 shift(kin(pod.template), host, sign)
-
-
-class _Placing:
-    """One call of `Simulation.place`."""
-
-    def __init__(self, simulation: Simulation, queue: _Queue, caps: Caps, relax: bool = True) -> None:
-        self.outcome = Outcome()
-        strict = simulation.fleet.cluster.policy.min_values == "strict"
-        ranks = [[pool for pool in rank if pool.name not in caps.not_from] for rank in simulation._ranks]
-        self.drafts = Drafts(ranks, simulation._topology, simulation._usage, caps, strict)
-        self._take = simulation._take
-        self._targets = simulation._targets
-        self._topology = simulation._topology
-        self._queue = queue
-        self._steps = None if relax else 1
-        self._refusals: Refusals = {}
-        self._asks: dict[tuple[Rules, Kin, tuple[HostPort, ...]], Ask] = {}
-        self._checked: set[Group] | None = None
-        self._spread: set[Group] = set()
-
-    def run(self, give_up: bool) -> _Queue:
-        """Returns the pods that found no place."""
-        placed, queue = self.outcome.placed, self._queue
-        failed: _Queue = []
-        stuck: dict[Want, int] = {}  # How many pods were placed when such a pod last failed.
-        for _ in range(_MOST_ROUNDS):
-            waiting: _Queue = []
-            before = len(placed)
-            for entry in queue:
-                pod, want = entry
-                if want.problem is None and stuck.get(want) != len(placed) and self._attempt(pod, want):
-                    continue
-                stuck[want] = len(placed)
-                # Only spread and affinity can be met later by placing other pods.
-                if want.problem is None and any(found.kind != "anti-affinity" for found in want.ladder[-1].constraints):
-                    waiting.append(entry)
-                elif give_up:
-                    return [entry]
-                else:
-                    failed.append(entry)
-            queue = waiting
-            if not queue or len(placed) == before:
-                break
-        return queue[:1] if give_up else failed + queue
-
-    def ask(self, want: Want, rules: Rules) -> Ask:
-        key = (rules, want.kin, want.requests.ports)
-        if key not in self._asks:
-            checked = self._checked_groups()
-            checks = [check for check in self._topology.checks(rules, want.kin) if check.group in checked]
-            counted = sorted(checked.intersection(self._topology.counting[want.kin]), key=lambda group: group.tally)
-            per_host = any(group.key == HOSTNAME for group in (*counted, *(check.group for check in checks)))
-            self._asks[key] = Ask(*key, checks, counted, self._spread, per_host or bool(want.requests.ports))
-        return self._asks[key]
-
-    def _checked_groups(self) -> set[Group]:
-        """Those that matter to these pods. The topology also has the groups of earlier steps."""
-        if self._checked is None:
-            kinds = {(want.ladder[0], want.kin) for _, want in self._queue}
-            owned = {term for _, alike in kinds for term in alike.repels}
-            checks = [check for rules, alike in kinds for check in self._topology.checks(rules, alike)]
-            self._spread = {check.group for check in checks if not check.near and not check.apart}
-            self._checked = {
-                check.group
-                for check in checks
-                if not check.group.tally.of_owners or check.group.counts or check.group.tally in owned
-            }
-        return self._checked
-
-    def _attempt(self, pod: PodState, want: Want) -> bool:
-        for relaxed, rules in enumerate(want.ladder[: self._steps]):
-            checks = self._topology.checks(rules, want.kin)
-            if checks:
-                self._topology.prepare(checks)
-            for vacancies in self._targets:
-                position = vacancies.find(want, rules, checks, self._refusals)
-                if position >= 0:
-                    self._take(vacancies, position, want)
-                    self.outcome.placed[pod.uid] = vacancies.hosts[position]
-                    break
-            else:
-                if self.drafts.caps.nodes == 0 or not self.drafts.place(pod, want.requests, self.ask(want, rules)):
-                    continue
-                self.outcome.placed[pod.uid] = _DRAFTED
-            if relaxed:
-                self.outcome.relaxed[pod.uid] = relaxed
-            return True
-        return False
-
-
-# Holds a pod's place in the order until its new node is settled.
-_DRAFTED = Host(kind="launch", name="", uid="", labels={}, taints=(), allocatable={}, capacity={})

@@ -3,7 +3,19 @@ import pytest
 from streams.scheduling import shapes
 from streams.scheduling.outcomes import Caps
 from streams.scheduling.simulation import Simulation
-from tests.support.planning import CAPACITY_TYPE, CATALOG, TYPE, ZONE, instance_type, ledger_of, need, plan, template
+from tests.support.planning import (
+    CAPACITY_TYPE,
+    CATALOG,
+    HOSTNAME,
+    TYPE,
+    ZONE,
+    apart,
+    instance_type,
+    ledger_of,
+    need,
+    plan,
+    template,
+)
 from tests.support.story import Story, condition, node, nodepool, pending, running
 
 TAINT = {"key": "gpu", "effect": "NoSchedule"}
@@ -111,6 +123,19 @@ def test_a_node_group_is_a_pool_that_offers_the_shapes_seen_in_it(label):
     assert launched(*groups, pending("p"), catalog=[]) == [("small", "type-2")]
     (new,) = plan(*groups, pending("p", cpu="3")).new_nodes
     assert (new.pool, new.labels[label], new.offer.price_estimated) == ("large", "large", True)
+
+
+def test_many_pods_get_the_node_group_that_is_cheapest_for_them_all():
+    catalog = [instance_type("type-2", 2, 16, 0.1), instance_type("type-8", 8, 16, 0.2)]
+    groups = [*grouped("a", "small", cpu="2"), *grouped("b", "large", cpu="8")]
+    assert launched(*groups, *(pending(f"p-{n}") for n in range(8)), catalog=catalog) == [("large", "type-8")]
+
+
+def test_a_pod_that_needs_a_node_of_its_own_does_not_drag_all_others_onto_a_dear_one():
+    catalog = [instance_type("small", 8, 32, 0.1), instance_type("large", 64, 256, 9.0)]
+    lone = pending("lone", labels={"app": "lone"}, spec=apart(HOSTNAME, {"app": "lone"}))
+    chosen = launched(nodepool(), lone, *(pending(f"p-{n}") for n in range(20)), catalog=catalog)
+    assert {name for _, name in chosen} == {"small"}
 
 
 def test_a_node_group_keeps_only_the_labels_and_taints_that_all_its_nodes_have():
