@@ -18,6 +18,7 @@ from aiokafka.errors import (
     SaslAuthenticationFailed,
     UnsupportedSaslMechanismError,
 )
+from aiokafka.protocol.metadata import MetadataRequest
 
 from streams.errors import UserError
 from streams.kafka import patches
@@ -111,15 +112,25 @@ class Connection:
         """Raises a `UserError` that names the cause. aiokafka itself reports every cause as "unable to bootstrap"."""
         failure: Exception | None = None
         for address in self.addresses:
-            host, port = address.rsplit(":", 1)
             try:
-                link = await create_conn(host.strip("[]"), int(port), request_timeout_ms=5000, **self._security())
+                return await self._ask(address)
             except (OSError, KafkaError, ValueError) as error:
                 failure = error
-            else:
-                link.close()
-                return
         raise self._explain(failure) from None
+
+    async def _ask(self, address: str) -> None:
+        host, port = address.rsplit(":", 1)
+        link = await create_conn(host.strip("[]"), int(port), request_timeout_ms=10_000, **self._security())
+        try:
+            if not (await link.send(MetadataRequest([]))).brokers:
+                raise ConnectionRefusedError("the broker is still starting")
+        except KafkaError:
+            # aiokafka takes a rejected token for an accepted one, so that shows only now.
+            if self.sasl and self.sasl.token:
+                raise SaslAuthenticationFailed from None
+            raise
+        finally:
+            link.close()
 
     def _explain(self, failure: Exception | None) -> UserError:
         where = f"Kafka at {self.broker}"
