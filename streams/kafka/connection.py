@@ -124,7 +124,7 @@ class Connection:
         try:
             if not (await link.send(MetadataRequest([]))).brokers:
                 raise ConnectionRefusedError("the broker is still starting")
-        except KafkaError:
+        except (KafkaError, OSError):
             # aiokafka takes a rejected token for an accepted one, so that shows only now.
             if self.sasl and self.sasl.token:
                 raise SaslAuthenticationFailed from None
