@@ -7,7 +7,6 @@ class Offering(Part):
     capacity_type: str
     zone: str  # Empty: every zone that the cluster has had a node in.
     price: float  # Per hour.
-    estimated: bool = False  # The price comes from the type's size.
     reservation_capacity: int | None = None  # How many instances a reserved offering has.
 
 

@@ -25,7 +25,7 @@ class Prices:
         alike = [offering for offering in known.offerings if offering.capacity_type == capacity_type] if known else []
         for offering in alike:
             if offering.zone in (zone, ""):
-                return offering.price, offering.estimated
+                return offering.price, False
         if alike:
             return min(offering.price for offering in alike), True
         return estimated_price(capacity, capacity_type), True
@@ -85,7 +85,7 @@ class Market:
                         zone,
                         offering.capacity_type,
                         offering.price,
-                        offering.estimated,
+                        False,
                         labels,
                         capacity,
                         allocatable,

@@ -41,6 +41,7 @@ class Simulation:
         self._existing = Vacancies(fleet.index(), self._storage)
         self._targets = [self._existing] if self._existing.hosts else []
         self._shortlists, self._shortlisted_at = Shortlists(self._existing), 0
+        self._counting = True  # Topology counts follow the steps.
         self._added: dict[Host, Vacancies] = {}
         self._removed: dict[Host, None] = {}
         self._new_nodes: list[NewNode] = []
