@@ -56,7 +56,7 @@ def load_credentials(kubeconfig: Path | None, context: str | None) -> Credential
 def _from_service_account() -> Credentials:
     configuration = Configuration()
     incluster_config.load_incluster_config(configuration, try_refresh_token=False)
-    return _credentials(configuration, None, [], time.time() + REREAD_SECONDS)
+    return _credentials(configuration, None, None, [], time.time() + REREAD_SECONDS)
 
 
 def _from_kubeconfig(paths: list[str], context: str | None) -> Credentials:
@@ -86,7 +86,7 @@ def _from_kubeconfig(paths: list[str], context: str | None) -> Credentials:
     )
     impersonation = [("Impersonate-User", user["as"])] if user.get("as") else []
     impersonation += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
-    return _credentials(configuration, context, impersonation, expires)
+    return _credentials(configuration, context, cluster.safe_get("proxy-url"), impersonation, expires)
 
 
 def _run_plugin(user: Any, cluster: Any) -> float:
@@ -112,7 +112,9 @@ def _run_plugin(user: Any, cluster: Any) -> float:
     return expiry - (expiry - time.time()) / 10
 
 
-def _credentials(found: Any, context: str | None, headers: list[tuple[str, str]], expires: float) -> Credentials:
+def _credentials(
+    found: Any, context: str | None, proxy: str | None, headers: list[tuple[str, str]], expires: float
+) -> Credentials:
     tls = ssl.create_default_context(cafile=found.ssl_ca_cert)
     # Python 3.13 turned this on, and it refuses the certificate authorities of many older clusters.
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -122,5 +124,7 @@ def _credentials(found: Any, context: str | None, headers: list[tuple[str, str]]
         tls.load_cert_chain(found.cert_file, found.key_file, password="")
     if token := found.api_key.get("BearerToken"):
         headers = [*headers, ("Authorization", token.strip())]
-    proxy = None if should_bypass_proxies(found.host, found.no_proxy or "") else found.proxy
+    # As in kubectl, the environment's proxy is never used for this machine, and the kubeconfig's always is.
+    if not proxy and not should_bypass_proxies(found.host, f"localhost,127.0.0.0/8,::1,{found.no_proxy or ''}"):
+        proxy = found.proxy
     return Credentials(found.host, context, tls, found.tls_server_name, proxy, headers, expires)

@@ -153,9 +153,9 @@ class Follower:
 
     async def _watch(self) -> None:
         """Returns when the server ends the watch on time, or when a list is due."""
-        began, rest = time.monotonic(), b""
+        began, rest, patience = time.monotonic(), b"", WATCH_SECONDS + GRACE_SECONDS
         with self._behind_if_slow() as opening:
-            async with self._api.watch(self.kind, self._version, WATCH_SECONDS, GRACE_SECONDS) as stream:
+            async with self._api.watch(self.kind, self._version, WATCH_SECONDS, patience) as stream:
                 opening.cancel()
                 while chunk := await self._receive(stream):
                     data = rest + chunk if rest else chunk

@@ -178,6 +178,32 @@ def test_a_server_with_an_unknown_certificate_is_refused_unless_the_kubeconfig_s
     assert users(kubeconfig) == ["admin"]
 
 
+def test_the_kubeconfigs_proxy_is_used_and_the_environments_is_not_for_this_machine(plane, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{free_port()}")
+    assert users(plane.kubeconfig) == ["admin"]
+    asked = []
+
+    async def pipe(reader, writer):
+        while data := await reader.read(65536):
+            writer.write(data)
+        writer.close()
+
+    async def tunnel(reader, writer):
+        asked.append((await reader.readuntil(b"\r\n\r\n")).split()[:2])
+        upstream = await asyncio.open_connection("127.0.0.1", plane.port)
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await asyncio.gather(pipe(reader, upstream[1]), pipe(upstream[0], writer), return_exceptions=True)
+
+    async def ask(port):
+        kubeconfig, url = plane.write_kubeconfig({"token": plane.admin_token}), f"http://127.0.0.1:{port}"
+        edit(kubeconfig, lambda config: config["clusters"][0]["cluster"].update({"proxy-url": url}))
+        async with await asyncio.start_server(tunnel, "127.0.0.1", port), connect(kubeconfig) as api:
+            return await whoami(api)
+
+    assert asyncio.run(ask(free_port())) == "admin"
+    assert asked == [[b"CONNECT", f"127.0.0.1:{plane.port}".encode()]]
+
+
 def test_a_kubeconfig_with_a_byte_order_mark_and_crlf_works(plane, tmp_path):
     text = plane.kubectl("config", "view", "--raw")
     (tmp_path / "config").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))

@@ -98,6 +98,15 @@ def test_a_scale_up_a_new_node_and_a_drain_show_in_metrics_and_decisions(
             plane.delete("Deployment", "web")
             eventually(lambda: decisions("disruption", status="completed", nodes=["second"]))
 
+            # Without those pods it may go, after the validation wait.
+            proposals = eventually(
+                lambda: (
+                    not plane.run_kubelets()
+                    and [row for row in decisions("disruption", status="proposed") if "empty" in row["nodes"]]
+                )
+            )
+            assert (proposals[0]["action"], proposals[0]["reason"], proposals[0]["moves"]) == ("delete", "empty", [])
+
         compare_with_replay(kafka, worker)
         outputs = [watch.output, worker.output, get(worker.port, "/metrics")[1]]
     topics = all_topics(kafka)

@@ -7,7 +7,6 @@ import signal
 
 import msgspec
 import pytest
-import yaml
 
 from producers.watcher import api, follower
 from producers.watcher.kinds import ENDPOINTS, RBAC_RULES
@@ -44,8 +43,7 @@ def test_every_kind_of_the_allow_list_has_an_endpoint():
 
 def test_every_kind_arrives_by_watch_and_by_list_without_secrets(control_plane):
     control_plane.install_karpenter()
-    role = yaml.safe_load(podledger("watch", "--print-rbac").stdout)
-    kubeconfig = control_plane.restricted_kubeconfig(role["rules"])
+    kubeconfig = control_plane.restricted_kubeconfig(RBAC_RULES)
 
     def samples(watching):
         found = [record.object for record in watching.records if record.object]
@@ -184,3 +182,17 @@ def test_a_recording_is_whole_after_a_stop_and_can_be_replayed(control_plane, tm
     podledger("replay", out, "--out", tmp_path / "result")
     (row,) = map(json.loads, (tmp_path / "result/pods.jsonl").read_text().splitlines())
     assert (row["cluster"], row["name"], row["node"], row["outcome"]) == ("prod", "a", "node", "ready")
+
+
+def test_the_guide_lists_the_permissions_and_its_commands_grant_them(control_plane):
+    section = (ROOT / "docs/getting-started.md").read_text().split("## Permissions")[1].split("\n## ")[0]
+    rows = [line.replace("`", "").strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| ")]
+    expected = [[rule["apiGroups"][0] or "core", ", ".join(rule["resources"])] for rule in RBAC_RULES]
+    assert rows[1:] == expected
+    for line in section.split("```sh\n")[1].split("```")[0].splitlines():
+        source, _, command = line.rpartition("kubectl ")
+        printed = podledger(*source.split()[1:-1]).stdout if source else None
+        control_plane.kubectl(*command.split(), stdin=printed)
+    control_plane.install_karpenter()
+    with Watching(control_plane.write_kubeconfig({"token": control_plane.token("podledger")})) as watching:
+        watching.until_fresh()
