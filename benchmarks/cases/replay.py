@@ -9,6 +9,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -16,21 +17,25 @@ import orjson
 
 from benchmarks.figures import Figure, cpu_time
 from podledger.commands.replay import command
+from podledger.replay import results  # noqa: F401  Loading the program is not part of the work.
 from producers.simulator.offline import closed_loop
 from producers.simulator.raw import api_object
 from producers.simulator.scenario import Workload
 from producers.simulator.scenarios import large
 from producers.simulator.simulation import Simulation
+from streams.disruption.disrupter import Disrupter
 from streams.ledger import Ledger
-from streams.log.records import encode
+from streams.provisioning.provisioner import Provisioner
 from streams.state.tables import Tables
 from tests.support.recordings import shop_lines
 
-NODES, PODS, JOB_PODS_PER_SECOND = 100, 3000, 4
-# More than the nodes have room for, so that every five minutes nodes are launched and later removed.
-RUSH = Workload("Deployment", "shop", "web", 4000, 4096, 0, ((20, 250), (140, 0)), 300, 0.2)
-SHORT = 300  # Seconds of history.
-SHOP_TIMES = 40
+NODES, PODS = 100, 3000
+# More than the nodes have room for, so that nodes are launched and later removed.
+RUSH = Workload("Deployment", "shop", "web", 4000, 4096, 0, ((2, 250), (30, 0)), 120, 0.2)
+# Disruption passes run by the log's time, so their share depends on how many events a second holds.
+BUSY, CALM = 100, 4  # Pods of Jobs, each second.
+SHORT = 120  # Seconds of history.
+SHOP_TIMES = 20
 ROUNDS = 2
 
 
@@ -38,39 +43,44 @@ def run(step):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         step("writing recordings")
-        _simulate(folder)
+        _simulate(BUSY, {folder / "busy": SHORT})
+        _simulate(CALM, {folder / "short": SHORT, folder / "long": 10 * SHORT})
         _repeat_shop(folder / "shop")
         step("replaying")
-        short, long, slim, shop = (_best(folder, name) for name in ("short", "long", "slim", "shop"))
-    yield _against_loads("CPU against orjson.loads: simulated", long, 5)
-    yield _against_loads("CPU against orjson.loads: real events, repeated", shop, 5)
-    yield _against_loads("CPU against orjson.loads: simulated, cut down by the watcher", slim, None)
+        busy, short, long, shop = (_best(folder, name) for name in ("busy", "short", "long", "shop"))
+    yield _against_loads(f"{NODES} nodes, {BUSY} new pods a second", busy)
+    yield _against_loads(f"{NODES} nodes, {CALM} new pods a second", long)
+    yield _against_loads("the shop's real events, repeated", shop)
     detail = f"{short['cpu']:.1f} s, then {long['cpu']:.1f} s"
     yield Figure("CPU for 10x the history", long["cpu"] / short["cpu"], at_most=11, detail=detail)
     detail = f"{short['peak']:.0f} MiB, then {long['peak']:.0f} MiB"
     yield Figure("Memory for 10x the history", long["peak"] / short["peak"], at_most=1.5, detail=detail)
 
 
-def _against_loads(name, found, target):
-    events = found["events"]
-    detail = f"{events:,} events of {found['size'] / events / 1000:.1f} KB, {found['cpu'] / events * 1e6:.0f} us each"
-    return Figure(name, found["cpu"] / found["loads"], at_most=target, detail=detail)
+def _against_loads(name, found):
+    events, cpu = found["events"], found["cpu"]
+    detail = (
+        f"{events:,} events of {found['size'] / events / 1000:.1f} KB, {cpu / events * 1e6:.0f} us each; "
+        f"{found['passes'] / cpu:.0%} in provisioning and disruption passes"
+    )
+    return Figure(f"CPU against orjson.loads: {name}", cpu / found["loads"], at_most=5, detail=detail)
 
 
-def _simulate(folder):
+def _simulate(job_pods_per_second, lengths):
     """Watch events as an API server sends them, of a cluster that acts on podledger's decisions."""
-    scenario = large(NODES, PODS, JOB_PODS_PER_SECOND)
+    scenario = large(NODES, PODS, job_pods_per_second)
     simulation = Simulation(dataclasses.replace(scenario, workloads=(*scenario.workloads, RUSH)))
     with contextlib.ExitStack() as stack:
-        short, long, slim = (stack.enter_context((folder / name).open("wb")) for name in ("short", "long", "slim"))
-        for records, _ in closed_loop(simulation, Ledger(Tables("bench")), 10 * SHORT):
-            for record in records:
-                if record.object is not None:
-                    event = {"observedAt": record.observed_at, "type": record.type, "object": api_object(record.object)}
-                    line = orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE)
-                    long.write(line)
-                    short.write(line if simulation.elapsed <= SHORT else b"")
-                    slim.write(encode(record) + b"\n")
+        files = {stack.enter_context(path.open("wb")): seconds for path, seconds in lengths.items()}
+        for records, _ in closed_loop(simulation, Ledger(Tables("bench")), max(lengths.values())):
+            lines = [_watch_event(record) for record in records if record.object is not None]
+            for file, seconds in files.items():
+                file.writelines(lines if simulation.elapsed <= seconds else ())
+
+
+def _watch_event(record):
+    event = {"observedAt": record.observed_at, "type": record.type, "object": api_object(record.object)}
+    return orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE)
 
 
 def _repeat_shop(path):
@@ -95,10 +105,13 @@ def _best(folder, name):
     """Each in a new process, for its peak memory. The least of several runs is the least disturbed."""
     command = [sys.executable, "-m", __name__, folder / name, folder / "out"]
     runs = [json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout) for _ in range(ROUNDS)]
-    return {key: min(found[key] for found in runs) for key in runs[0]} | {"size": (folder / name).stat().st_size}
+    least = {"loads": min(found["loads"] for found in runs), "size": (folder / name).stat().st_size}
+    return min(runs, key=lambda found: found["cpu"]) | least
 
 
 def _measure(path, out):
+    passes = []
+    Disrupter.wake, Provisioner.run_pass = _timed(Disrupter.wake, passes), _timed(Provisioner.run_pass, passes)
     with contextlib.redirect_stdout(io.StringIO()):
         cpu, _ = cpu_time(lambda: command.main([path, "--out", out], standalone_mode=False))
     peak = _peak_mebibytes()
@@ -107,7 +120,17 @@ def _measure(path, out):
         while lines := file.readlines(1 << 26):  # Reading is left out of the baseline.
             loads += cpu_time(lambda lines=lines: all(map(orjson.loads, lines)))[0]
             events += len(lines)
-    print(json.dumps({"cpu": cpu, "peak": peak, "loads": loads, "events": events}))
+    print(json.dumps({"cpu": cpu, "peak": peak, "loads": loads, "events": events, "passes": sum(passes)}))
+
+
+def _timed(method, times):
+    def timed(self):
+        start = time.process_time()
+        result = method(self)
+        times.append(time.process_time() - start)
+        return result
+
+    return timed
 
 
 def _peak_mebibytes():

@@ -113,7 +113,7 @@ class TopicLog:
         first = lists.best[0].order if lists.best else (1, 0)
         source = reader.read_log(self._connection, self.cluster, offsets, self._advance)
         begun = False
-        async with aclosing(source):  # type: ignore[type-var]
+        async with aclosing(source):
             async for batch in source:
                 if begun:
                     yield batch

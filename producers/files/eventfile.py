@@ -23,6 +23,7 @@ class EventFile:
         self.name = source.name
         self.notes = notes
         self.line = 0  # Of the latest value.
+        self.untimed = False  # Its times are inferred from the objects.
         self.used = 0
         self.other_kinds = 0
         self._skipped = 0

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -17,6 +18,7 @@ _STAMPS = frozenset(
 )
 
 _Event = dict[str, Any]
+_Stamped = tuple[int, _Event, datetime | None]  # With its line and its latest stamp.
 
 
 def timed(file: EventFile, values: Iterable[_Event]) -> Iterator[_Event]:
@@ -25,34 +27,45 @@ def timed(file: EventFile, values: Iterable[_Event]) -> Iterator[_Event]:
         f"{file.name} has no observedAt, so times come from the objects: whole seconds, and for a change "
         "without a stamp, the time of the change before it."
     )
-    listed: list[tuple[int, _Event]] | None = []
-    reached: datetime | None = None
-    for event in _watch_events(file, values):
-        # A watch opens with every object that exists. Their stamps are history, and in no order.
-        if listed is not None and event["type"] != "ADDED" and reached:
-            yield from _all_at(file, listed, reached)
-            listed = None
-        if latest := max(_stamps(event["object"]), default=None):
+    file.untimed = True
+    events = ((file.line, event, max(_stamps(event["object"]), default=None)) for event in _watch_events(file, values))
+    opening: list[_Stamped] = []
+    for stamped in events:
+        opening.append(stamped)
+        if stamped[1]["type"] != "ADDED" and any(latest for *_, latest in opening):
+            break
+    reached = _list_time(opening)
+    if reached is None:
+        if opening:
+            file.skip("neither the events nor their objects have a time", opening[0][0])
+        return
+    for file.line, event, latest in chain(opening, events):
+        reached = max(reached, latest or reached)
+        yield event | {"observedAt": reached, "late": True}
+
+
+def _list_time(opening: list[_Stamped]) -> datetime | None:
+    """A watch opens with every object that exists, whose stamps are history and in no order. Nothing marks where
+    that list ends, but an object that comes after it is brand new, and newer than all that precedes it."""
+    listed = reached = None
+    for _, event, latest in opening:
+        if latest is not None:
+            born = reached is not None and latest >= reached and _is_new(event["object"], latest)
             reached = max(reached or latest, latest)
-        if listed is None:
-            yield event | {"observedAt": reached, "late": True}
-        else:
-            listed.append((file.line, event))
-    if listed and reached:
-        yield from _all_at(file, listed, reached)
-    elif listed:
-        file.skip("neither the events nor their objects have a time", listed[0][0])
+            if listed is None or (event["type"] == "ADDED" and not born):
+                listed = reached
+    return listed
 
 
-def _all_at(file: EventFile, events: list[tuple[int, _Event]], moment: datetime) -> Iterator[_Event]:
-    current = file.line
-    for file.line, event in events:
-        yield event | {"observedAt": moment, "late": True}
-    file.line = current
+def _is_new(found: _Event, latest: datetime) -> bool:
+    status = found.get("status")
+    tried = found["kind"] == "Pod" and isinstance(status, dict) and status.get("conditions")
+    return not tried and latest - min(_stamps(found)) <= timedelta(seconds=1)
 
 
 def _watch_events(file: EventFile, values: Iterable[_Event]) -> Iterator[_Event]:
-    seen: set[str] = set()
+    listed: set[str] = set()
+    listing = True  # Until an object comes a second time.
     for value in values:
         if value.get("type") == "ERROR":
             file.skip("the watch reported an error", effect="Changes after it may be missing")
@@ -68,8 +81,9 @@ def _watch_events(file: EventFile, values: Iterable[_Event]) -> Iterator[_Event]
                 found = {"kind": kind.removesuffix("List"), **item} if isinstance(item, dict) else {}
                 if is_allowed(found) and isinstance(metadata := found.get("metadata", {}), dict):
                     uid = str(metadata.get("uid"))
-                    yield {"type": "MODIFIED" if uid in seen else "ADDED", "object": found}
-                    seen.add(uid)
+                    if listing := listing and uid not in listed:
+                        listed.add(uid)
+                    yield {"type": "ADDED" if listing else "MODIFIED", "object": found}
                 else:
                     file.other_kinds += 1
         else:

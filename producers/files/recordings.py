@@ -20,6 +20,7 @@ from producers.files.inputs import STDIN, Input, open_input
 from producers.files.notes import Notes
 from producers.files.order import in_order
 from streams.errors import UserError
+from streams.log.objects.pods import Pod
 from streams.log.records import CLUSTER_NAME, Record
 
 DEFAULT_CLUSTER = "default"
@@ -32,7 +33,9 @@ class _Reader:
         self.path = path
         self._stack = ExitStack()
         self._opened: tuple[EventFile, Record | None, Iterator[Record]] | None = None
-        _, first, _ = self.open()
+        file, first, _ = self.open()
+        # For kubectl's output: its kind, and the earliest time at which the watch can have begun.
+        self.opening = (type(first.object), first.observed_at) if first and file.untimed else None
         self.cluster = first.cluster if first else ""
         self.audited = isinstance(first, Request)
         if path != STDIN and path.is_file():
@@ -84,6 +87,11 @@ class Recording:
         """Merged by time. The first is a START."""
         try:
             files = [reader.read(notes, self._sources) for reader in self._readers]
+            if start := _common_start(self._readers):
+                files = [
+                    _not_before(start, file) if reader.opening else file
+                    for reader, file in zip(self._readers, files, strict=True)
+                ]
             merged = files[0] if len(files) == 1 else heapq.merge(*files, key=_position)
             yield from in_order(as_changes(merged) if any(r.audited for r in self._readers) else merged, notes)
         finally:
@@ -92,9 +100,24 @@ class Recording:
                 reader.close()
 
 
-def _position(event: tuple[Record, EventFile]) -> tuple[datetime, int, int]:
+def _common_start(readers: list[_Reader]) -> datetime | None:
+    """Watches of several kinds ran together. If one began earlier, nodes would seem empty or pods to have no node."""
+    starts: dict[type, datetime] = {}
+    for kind, start in filter(None, (reader.opening for reader in readers)):
+        starts[kind] = min(start, starts.get(kind, start))
+    return max(starts.values()) if len(starts) > 1 else None
+
+
+def _not_before(start: datetime, events: Iterator[tuple[Record, EventFile]]) -> Iterator[tuple[Record, EventFile]]:
+    for event in events:
+        event[0].observed_at = max(start, event[0].observed_at)
+        yield event
+
+
+def _position(event: tuple[Record, EventFile]) -> tuple[datetime, int, int, bool]:
+    """Within one instant, a pod comes after the node that it names."""
     record = event[0]
-    return record.observed_at, record.epoch, record.seq
+    return record.observed_at, record.epoch, record.seq, type(record.object) is Pod
 
 
 def find_recordings(paths: Sequence[Path], cluster: str | None = None) -> list[Recording]:

@@ -3,7 +3,7 @@ from datetime import datetime
 
 from tests.support.processes import SHOP
 from tests.support.recordings import replayed, shop_lines
-from tests.support.story import bound, node, pending, running, total, when
+from tests.support.story import bound, node, pending, pod, running, total, when
 
 
 def as_kubectl_prints(path, values):
@@ -59,3 +59,18 @@ def test_bare_objects_and_lists_are_read_with_a_word_on_what_they_lack(tmp_path)
     result = replayed(tmp_path / "out", as_kubectl_prints(tmp_path / "a", values))
     assert (result.pod("a")["readyAt"], result.pod("a")["nodePool"]) == (when(8), "default")
     assert any("shows no deletions" in note for note in result.notes)
+
+
+def test_the_watches_of_pods_and_of_nodes_begin_together(tmp_path):
+    """Each file's stamps suggest another start, and a node that joins later is not part of the opening list."""
+    nodes = [("ADDED", node("a", created=-9000)), ("ADDED", node("b", created=60))]
+    pods = [("ADDED", running("old", "a", -20, -10, created=-20)), ("ADDED", pod("new", created=5))]
+    pods += [("MODIFIED", running("new", "a", 5, 8, created=5))]
+    files = [
+        as_kubectl_prints(tmp_path / name, [{"type": kind, "object": found} for kind, found in events])
+        for name, events in (("pods", pods), ("nodes", nodes))
+    ]
+    result = replayed(tmp_path / "out", *files)
+    assert [result.pod(name)["nodePool"] for name in ("old", "new")] == ["default", "default"]
+    assert [row for row in result.rows("decisions") if row["kind"] == "disruption"] == []
+    assert json.loads((tmp_path / "out/summary.json").read_text())["clusters"][0]["from"] == when(-10)

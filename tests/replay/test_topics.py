@@ -17,7 +17,7 @@ from streams.kafka.reader import partition_of
 from streams.log.times import rfc3339
 from tests.support.kafka import Deployment
 from tests.support.processes import SHOP, eventually, get, podledger
-from tests.support.recordings import afternoon, replayed, shop_lines, write_records
+from tests.support.recordings import Result, afternoon, replayed, shop_lines, write_records
 from tests.support.story import T0, Story, node, pending
 from tests.support.workers import HEALTH, Worker
 
@@ -109,6 +109,11 @@ def test_an_export_carries_the_workers_settings_to_another_deployment(tmp_path, 
     podledger("export", "--out", tmp_path / "{cluster}.jsonl.gz", *kafka.flags)
     exported = tmp_path / "prod%2Feu.jsonl.gz"
     assert b'"batchIdle":3' in gzip.decompress(exported.read_bytes())
+
+    podledger("replay", "--out", tmp_path / "both", "--jobs", "2", *kafka.flags)
+    assert Result(tmp_path / "both").rows("decisions") == [
+        row for name in ("other", "prod/eu") for row in kafka.rows("decisions", name)
+    ]
 
     elsewhere = Deployment(broker)
     publish_file(elsewhere, exported)
