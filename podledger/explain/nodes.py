@@ -22,7 +22,7 @@ STATUSES = {
     "proposed": "It can go. podledger only advises, so it stays until someone acts.",
     "leaving": "It is being drained or deleted.",
     "launching": "Its NodeClaim has no node yet.",
-    "unjudged": "No disruption pass has looked at it yet.",
+    "unjudged": "It waits for the next disruption pass.",
     "deleted": "It has been deleted.",
 }
 

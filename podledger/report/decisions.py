@@ -62,7 +62,9 @@ class Decisions:
         for key, row in tables[EVICTIONS].items():
             known = self._known_evictions.get(key)
             if row is not known and row.last >= since:
-                self._evicted[row.namespace, row.workload] += row.count - (known.count if known else 0)
+                # A row that expired since the last look has started again from zero.
+                counted = known.count if known and row.last - known.last < 86400 else 0
+                self._evicted[row.namespace, row.workload] += row.count - counted
         self._known_evictions = dict(tables[EVICTIONS])
         if len(self._evicted) > WORKLOADS_KEPT:
             self._evicted = Counter(dict(self._most_evicted(WORKLOADS_KEPT // 2)))

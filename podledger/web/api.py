@@ -85,5 +85,5 @@ def _render(view: View, taken: Future[Snapshot], query: Query) -> bytes:
     try:
         return msgspec.json.encode(envelope | view(snapshot, query))
     except NotFound as miss:
-        message = f"{miss.cause} `podledger explain` also searches the log for deleted ones."
+        message = f"{miss.cause} If it was deleted, podledger explain can find it in the log."
         raise Refusal(404, message, about=miss.kind, suggestions=miss.suggestions) from None

@@ -14,6 +14,7 @@ from tests.support.tools import tool
 expect.set_options(timeout=60_000)
 
 VIEWS = ("overview", "pods", "nodes", "proposals", "search?q=e", "pod?name=default/big", "node?name=spare")
+AS_TEXT = r"<img src=x onerror=alert(1)></script>[bold red]\u001b[2J\u009b\u202e:smile:"
 SETTLED = "main:not([aria-busy]) h1"
 
 
@@ -86,7 +87,7 @@ def test_names_and_messages_stay_text(page, site):
     page.on("dialog", lambda dialog: pytest.fail(dialog.message))
     page.goto(f"{site.url}/#/pods")
     page.get_by_role("link", name="onerror").click()
-    expect(page.locator(".now")).to_contain_text(HOSTILE)
+    expect(page.locator(".now")).to_contain_text(AS_TEXT)
     page.goto(f"{site.url}/#/node?name=<img src=x>")
     expect(page.locator(".state")).to_contain_text("<img src=x>")
     assert page.locator("img").count() == 0
@@ -173,7 +174,7 @@ def test_the_report_is_one_file_that_works_offline(browser, tmp_path):
     (tmp_path / "report.html").write_text(report.render([digest, empty], [HOSTILE]), "utf-8")
     with opened(browser, offline=True) as page:
         page.goto((tmp_path / "report.html").as_uri())
-        expect(page.locator(".notice")).to_contain_text(HOSTILE)
+        expect(page.locator(".notice")).to_contain_text(AS_TEXT)
         expect(page.locator(".plot").first.locator(".column")).to_have_count(5)
         expect(page.locator(".card", has_text="Pods that never started").locator("tbody tr").first).to_contain_text(
             "1m"

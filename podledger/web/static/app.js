@@ -77,7 +77,7 @@ function showFailure(error) {
     const href = (name) => (error.about === "cluster" ? to("overview", { cluster: name }) : to(view, { name }));
     const near = (error.suggestions ?? []).map((name) => h("a", { href: href(name) }, name));
     showFreshness("plain", "Connected");
-    return patch(main, state(error.status === 404 ? "Not found" : "This link is broken", error.message, near));
+    return patch(main, state(error.status === 404 ? "Not found" : "This link is broken", error.message, near.length > 0 && h("b", "Did you mean"), near));
   }
   const cause = error.status ? error.message : "podledger does not answer.";
   showFreshness("bad", "Offline");

@@ -12,8 +12,16 @@ export function h(selector, ...children) {
   if (children[0]?.constructor === Object) {
     for (const [name, value] of Object.entries(children.shift())) setAttribute(element, name, value);
   }
-  element.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  element.append(...children.flat(Infinity).filter((child) => child != null && child !== false).map(visible));
   return element;
+}
+
+/** Control characters, and the marks that reorder text, could make one name look like another. */
+function visible(child) {
+  if (typeof child !== "string") return child;
+  return child.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (mark) =>
+    "\n\t".includes(mark) ? mark : `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 }
 
 function setAttribute(element, name, value) {

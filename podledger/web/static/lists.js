@@ -99,12 +99,12 @@ export function proposalsView(data) {
   ];
   const note = data.count
     ? `${plural(data.count, "proposal")} would save ${hourly(data.savings, data.priceEstimated)}. All can be carried out together.`
-    : "podledger only advises: it never taints, evicts or launches.";
+    : "Advice only: podledger never taints, evicts or launches.";
   const none = ["No node can go now. ", h("a", { href: to("nodes") }, "See why each one stays"), "."];
   const more = data.launchCount - data.launches.length;
   return [
     h("div.title", h("h1", "Proposals")),
-    card("Nodes that can go", { note }, data.disruptions.length ? data.disruptions.map((row, index) => disruption(row, link, !index)) : nothing(none), pages(data)),
+    card("Nodes that can go", { note }, data.disruptions.length ? data.disruptions.map((row, index) => disruption(row, link, !index && row.moveCount <= 12)) : nothing(none), pages(data)),
     h(
       "div.pair",
       card("Nodes to launch", { note: "For pods that fit on no node" }, table(launches, data.launches, { key: (launch) => launch.id, empty: "No launch is needed." }), more > 0 && second(`And ${count(more)} more.`)),

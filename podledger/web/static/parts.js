@@ -30,7 +30,7 @@ export function tile(label, value, note, href) {
 }
 
 export function latencyTile(name, found) {
-  const note = found.count ? `p99 ${duration(found.p99)} · ${plural(found.count, "pod")}` : "no pods yet";
+  const note = found.count ? `p99 ${duration(found.p99)} · ${plural(found.count, "pod")}` : "no pods";
   return tile(`${LATENCIES[name][0]} p50`, duration(found.p50), note);
 }
 

@@ -125,7 +125,7 @@ function clusterReport(summary) {
     wholePeriod(pods),
     groups(pods),
     listed("slowest", "The slowest pods", "Of those that became Ready", pods.slowest, (rows) => podTable(rows, unlinked, "No pod became Ready.")),
-    listed("unstarted", "Pods that never started", "With their age at the end, or when they failed or were deleted", pods.unstarted, (rows) => podTable(rows, unlinked, "Every pod started.")),
+    listed("unstarted", "Pods that never started", "The oldest, with their age at the end, or when they failed or were deleted", pods.unstarted, (rows) => podTable(rows, unlinked, "Every pod started.")),
     nodeLaunches(summary.launches),
     disruptions(decisions),
     card("Why nodes stay", { note: `At the end of the period.${blocked && ` Times a node was blocked in it: ${blocked}`}` }, blockerTable(decisions.blockers, summary.to, unlinked)),
