@@ -34,10 +34,8 @@ def drift(host: Host, pool: Pool, required: Needs) -> tuple[str, float]:
 
 def expiry(host: Host, pool: Pool) -> tuple[float, str]:
     """When the node expires, and its `expireAfter`. The default is a NodeClaim's, so other nodes have none."""
-    if host.claim:
-        lifetime = host.claim.spec.expire_after or DEFAULT_LIFETIME
-    else:
-        lifetime = pool.spec.template.spec.expire_after or "Never"
+    own = host.claim.spec.expire_after if host.claim else None
+    lifetime = own or pool.spec.template.spec.expire_after or (DEFAULT_LIFETIME if host.claim else "Never")
     duration = parse_duration(lifetime)
     return host.created + duration if host.created and duration is not None else NEVER, lifetime
 

@@ -1,5 +1,6 @@
 """Disruptions that someone else started, and what podledger would have had against them."""
 
+from collections import Counter
 from typing import get_args
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from streams.scheduling.fleet import Fleet
 from streams.scheduling.hosts import Host, observed_host
 from streams.scheduling.quantity import spell_all
 from streams.state.nodes import condition
+from streams.state.pods import PodState
 from streams.state.stage import Context
 
 
@@ -35,17 +37,22 @@ class Externals:
         hosts = [host for host in self._fleet.leaving if host.node and host.uid not in self._book.by_node]
         hosts.sort(key=lambda host: host.name)
         counted: set[Host] = set()
-        for position, host in enumerate(hosts):
+        unrecorded = Counter(host.pool for host in hosts if counts_for_budgets(host))
+        placed: dict[str, list[tuple[PodState, Host]]] = {host.name: [] for host in hosts}
+        for uid, target in scene.waiting.items() if hosts else ():
+            pod = self._fleet.cluster.pods[uid]
+            placed.get(pod.node, []).append((pod, target))
+        for host in hosts:
             node = scene.candidates[host]
-            plan = Plan(_reason(node), [node])
-            plan.placed = [(host.pods[uid], target) for uid, target in scene.waiting.items() if uid in host.pods]
+            plan = Plan(_reason(node), [node], placed[host.name])
             plan.launches = list(dict.fromkeys(target for _, target in plan.placed if target.kind == "launch"))
             row = self._book.describe(plan, scene, "started")
             # Nodes that drain together can share a new one, whose price then counts once.
             new = [target for target in dict.fromkeys(target for _, target in plan.placed) if not target.initialized]
             savings = Plan(plan.reason, [node], launches=[target for target in new if target not in counted]).savings
             counted.update(new)
-            whys = self._objections(plan, scene, hosts[position:], bool(new) and savings <= 0)
+            whys = self._objections(plan, scene, unrecorded[host.pool], bool(new) and savings <= 0)
+            unrecorded[host.pool] -= counts_for_budgets(host)
             row = replace(
                 row,
                 action="replace" if new else "delete",
@@ -84,7 +91,8 @@ class Externals:
         self._churn.started(row, seen.pool)
         self._churn.completed(row.id)
 
-    def _objections(self, plan: Plan, scene: Scene, unrecorded: list[Host], dearer: bool) -> list[Why]:
+    def _objections(self, plan: Plan, scene: Scene, unrecorded: int, dearer: bool) -> list[Why]:
+        """`unrecorded` counts the node itself and those after it, which its budget was not yet spent on."""
         node, host = plan.nodes[0], plan.nodes[0].host
         whys = scene.objections(node, plan.reason)
         # Now that it is leaving, no pod is planned onto it. Until a moment ago, some may have been.
@@ -93,10 +101,8 @@ class Externals:
             whys += [Why(cause.reason, cause.detail) for cause in stay.causes if cause.reason == "nominated"]
         budget = scene.budgets.get(host.pool)
         limit = budget.limits.get(plan.reason) if budget else None
-        if budget and limit and limit.allowed is not None:
-            later = sum(other.pool == host.pool and counts_for_budgets(other) for other in unrecorded)
-            if budget.disrupting - later >= limit.allowed:
-                whys.append(budget.refusal(plan.reason))
+        if budget and limit and limit.allowed is not None and budget.disrupting - unrecorded >= limit.allowed:
+            whys.append(budget.refusal(plan.reason))
         if failed := [pod for pod in node.pods if pod.uid in scene.unplaced]:
             pod = min(failed, key=pod_name)
             whys.append(stranded(pod, scene.unplaced[pod.uid]))

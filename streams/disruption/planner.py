@@ -11,6 +11,7 @@ from streams.disruption.scene import Scene
 from streams.log.decisions.disruption import Reason
 from streams.scheduling.hosts import Host
 from streams.scheduling.outcomes import Caps, Failure, NewNode
+from streams.scheduling.placing import Queue
 from streams.scheduling.quantity import Amounts
 from streams.scheduling.requests import add
 from streams.scheduling.simulation import NO_NEW_NODES
@@ -19,8 +20,6 @@ from streams.state.pods import PodState
 
 BALANCED_SCORE = 0.5
 
-_Queue = list[tuple[PodState, Want]]
-
 
 class Planner:
     def __init__(self, scene: Scene) -> None:
@@ -28,6 +27,7 @@ class Planner:
         self._simulation = scene.simulation
         self._prices = Prices(scene.fleet)
         self._menus = [pool.menus()[0] for rank in scene.fleet.launch_order() for pool in rank]
+        self._refusals: dict[Want, str] = {}  # Wording one looks at every host, so replicas share it.
         self._pool_totals: dict[str, tuple[float, float]] = {}
 
     def plan(self, nodes: list[Candidate], reason: Reason) -> Plan | Why:
@@ -36,8 +36,8 @@ class Planner:
         for pod, want in queue:
             if want.problem:
                 return stranded(pod, want.problem)
-        simulation.expect(queue)
         start = simulation.checkpoint()
+        simulation.expect(queue)
         for node in nodes:
             simulation.remove(node.host)
         if reason in CONSOLIDATING:
@@ -47,21 +47,21 @@ class Planner:
         simulation.rollback(start)
         return why or plan
 
-    def _consolidate(self, plan: Plan, queue: _Queue) -> Why | None:
+    def _consolidate(self, plan: Plan, queue: Queue) -> Why | None:
         """Most nodes either fit on the others or plainly fit on nothing cheaper, and neither needs a drafted node."""
         simulation, nodes = self._simulation, plan.nodes
         unpriced = any(map(self._prices.unknown, nodes))
         cheaper = Cheaper([] if unpriced or plan.reason == "empty" else self._menus, total_price(nodes))
         start = simulation.checkpoint()
-        homeless: PodState | None = None
+        homeless: tuple[PodState, Want] | None = None
         for pod, want in queue:
             if host := simulation.fit(want, want.ladder[0]):
                 plan.placed.append((pod, host))
             elif not _may_fit_later(want) and not simulation.fit(want, want.ladder[-1]):
-                homeless = homeless or pod
+                homeless = homeless or (pod, want)
                 cheaper.add(want.requests)
                 if not cheaper:
-                    return self._nothing_cheaper(plan, homeless, unpriced)
+                    return self._nothing_cheaper(plan, *homeless, unpriced)
         if len(plan.placed) == len(queue):
             return None
         simulation.rollback(start)
@@ -74,7 +74,7 @@ class Planner:
             return stranded(pods[uid], failure)
         hosts = {}
         for new in outcome.new_nodes:
-            need = f"pod {pod_name(homeless or new.pods[0])} needs a new node"
+            need = f"pod {pod_name(homeless[0] if homeless else new.pods[0])} needs a new node"
             if unpriced or plan.reason == "empty":
                 return _unreplaceable(plan, need)
             chosen = self._prices.choose(new, nodes, need)
@@ -85,16 +85,18 @@ class Planner:
         plan.placed = [(pods[uid], hosts.get(host, host)) for uid, host in outcome.placed.items()]
         return None
 
-    def _nothing_cheaper(self, plan: Plan, pod: PodState, unpriced: bool) -> Why:
-        failure = self._simulation.place([pod], NO_NEW_NODES).failed[pod.uid]
-        if failure.reason != "capped":
-            return stranded(pod, failure)
-        need = f"pod {pod_name(pod)} fits on no other node ({failure.hosts})"
+    def _nothing_cheaper(self, plan: Plan, pod: PodState, want: Want, unpriced: bool) -> Why:
+        if want not in self._refusals:
+            failure = self._simulation.place([pod], NO_NEW_NODES).failed[pod.uid]
+            if failure.reason != "capped":
+                return stranded(pod, failure)
+            self._refusals[want] = failure.hosts
+        need = f"pod {pod_name(pod)} fits on no other node ({self._refusals[want]})"
         if unpriced or plan.reason == "empty":
             return _unreplaceable(plan, need)
         return no_cheaper_type(plan.nodes, need)
 
-    def _renew(self, plan: Plan, queue: _Queue) -> Why | None:
+    def _renew(self, plan: Plan, queue: Queue) -> Why | None:
         """Drift and expiry take as many new nodes as they need, at any price."""
         node = plan.nodes[0]
         if node.pool and node.pool.static:
@@ -108,7 +110,7 @@ class Planner:
         return None
 
     @staticmethod
-    def _renew_static(plan: Plan, queue: _Queue) -> Why | None:
+    def _renew_static(plan: Plan, queue: Queue) -> Why | None:
         """A static pool keeps its number of nodes, so one of its own takes the node's place, pods or none."""
         node = plan.nodes[0]
         assert node.pool is not None

@@ -91,10 +91,13 @@ class Simulation:
         return queue
 
     def expect(self, queue: Queue) -> None:
-        """Makes `fit` quicker for such pods, in every trial that is rolled back no further than to here."""
+        """Begins a trial that places only these pods and is then rolled back, which makes it quicker."""
         self._shortlisted_at = self.checkpoint()
         for _, want in queue:
             self._shortlists.make(want)
+        if not any(self._topology.checks(want.ladder[0], want.kin) for _, want in queue):
+            self._counting = False
+            self._undo.append((setattr, (self, "_counting", True)))
 
     def fit(self, want: Want, rules: Rules) -> Host | None:
         """Reserves room on the first of the fleet's own hosts that meets these rules of `want.ladder`, if any."""
@@ -245,16 +248,18 @@ class Simulation:
 
     def _take(self, vacancies: Vacancies, position: int, want: Want) -> None:
         vacancies.take(position, want, 1)
-        self._topology.shift(want.kin, vacancies.hosts[position], 1)
+        if self._counting:
+            self._topology.shift(want.kin, vacancies.hosts[position], 1)
         self._undo.append((self._give_back, (vacancies, position, want)))
 
     def _give_back(self, vacancies: Vacancies, position: int, want: Want) -> None:
         vacancies.take(position, want, -1)
-        self._topology.shift(want.kin, vacancies.hosts[position], -1)
+        if self._counting:
+            self._topology.shift(want.kin, vacancies.hosts[position], -1)
 
     def _count_removal(self, host: Host, sign: int) -> None:
         self._usage.count_host(host, sign)
         shift = self._topology.shift
-        for pod in host.pods.values():
+        for pod in host.pods.values() if self._counting else ():
             if pod.deleting is None:
                 shift(kin(pod.template), host, sign)

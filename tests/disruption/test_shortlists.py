@@ -1,4 +1,4 @@
-"""Shortlists are only a quicker way to the same answers."""
+"""Shortlists, and trials that count no topology, are only quicker ways to the same answers."""
 
 import pytest
 
