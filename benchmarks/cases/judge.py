@@ -8,12 +8,13 @@ from tests.support.kubernetes import ControlPlane
 from tests.support.worlds import world
 
 PLACEMENTS = 5_000
+FIRST_SEED = 100
 
 
 def run(step):
     placed = on_new_nodes = clusters = 0
     with ControlPlane() as plane:
-        for seed in count(100):
+        for seed in count(FIRST_SEED):
             step(f"{placed:,} of {PLACEMENTS:,} placements")
             judge = Judge(plane, world(seed, workloads=44))
             judge.run()  # Raises at the first pod that is refused.

@@ -53,12 +53,17 @@ class Judge:
         return refusals
 
     def clear(self):
-        """Whole collections at a time, which is much quicker than `reset` alone."""
-        spaces = [namespace["metadata"]["name"] for namespace in self.world.of("Namespace")]
-        collections = [path("DaemonSet"), *(path("Pod", namespace=name) for name in ("default", *spaces))]
-        for collection in (*collections, path("Node"), path("CSINode")):
-            self.plane.request("DELETE", collection, {"gracePeriodSeconds": 0})
-        self.plane.reset()
+        """Whole collections at a time, which is much quicker than `ControlPlane.reset`."""
+        spaces = ["default", *(namespace["metadata"]["name"] for namespace in self.world.of("Namespace"))]
+        kinds = ("DaemonSet", "Node", "CSINode", "Pod", "PersistentVolumeClaim", "PersistentVolume", "StorageClass")
+
+        def gone(kind):
+            for collection in {path(kind, namespace=name) for name in spaces}:
+                self.plane.request("DELETE", collection, {"gracePeriodSeconds": 0})
+            return not self.plane.list(kind)
+
+        for kind in kinds:
+            eventually(partial(gone, kind))
 
     def _bind(self, pod, machine):
         name, namespace = self._submit(pod, machine, pod["metadata"]["name"])
