@@ -33,7 +33,7 @@ class ChurnWatch:
     @property
     def remembers(self) -> bool:
         """It has rows for `tidy` to end."""
-        return bool(self._removals or self._churn or self._evictions)
+        return bool(self._churn or self._evictions) or any(row.completed for row in self._removals.values())
 
     def arrived(self, pod: PodState, at: float) -> None:
         known = self._activity.get(pod.node)

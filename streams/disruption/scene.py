@@ -86,7 +86,7 @@ class Scene:
             return why
         names = listed((node.host.name for node in plan.nodes), 3)
         for pod, host in plan.placed:
-            self._receive(pod, host, f"the proposed removal of {names}")
+            self._receive(pod, host, f"the planned removal of {names}")
         for node in plan.nodes:
             self.gone.add(node.host)
             self.budgets[node.host.pool].proposed += 1
