@@ -23,6 +23,7 @@ CONDA_PACKAGES = {
     "etcd": "etcd=3.4.16",
     "helm": "kubernetes-helm=4.2.0",
     "docker-compose": "docker-compose=5.5.1",
+    "jq": "jq=1.8.2",
 }
 # conda-forge's prometheus comes without promtool.
 DEBIAN_PACKAGES = {"prometheus": "prometheus", "promtool": "prometheus"}
