@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import linprog
 
 from benchmarks.figures import Figure, cpu_time
@@ -11,13 +12,28 @@ from tests.support.packing import first_fit_decreasing, pod_sizes, pods_of, room
 from tests.support.planning import ledger_of
 from tests.support.story import nodepool
 
-SEEDS = range(5)
+SEEDS = range(10)
 
 
 def lower_bound(sizes, rooms, prices):
-    """The least cost if nodes could be bought in fractions, and pods cut up among them."""
-    scale = rooms.max(axis=0)
-    return linprog(prices, A_ub=-(rooms / scale).T, b_ub=-sizes.sum(axis=0) / scale).fun
+    """The least cost if nodes could be bought in fractions, and each pod shared out among the types that hold it."""
+    worthwhile = [
+        not ((rooms >= room).all(axis=1) & (prices < price)).any() for room, price in zip(rooms, prices, strict=True)
+    ]
+    rooms, prices = rooms[worthwhile], prices[worthwhile]
+    sizes, counts = np.unique(sizes, axis=0, return_counts=True)
+    # The variables: how many pods of each size go to each type that holds them, then how many nodes of each type.
+    size, kind = np.nonzero((sizes[:, None] <= rooms).all(axis=2))
+    pairs, types = np.arange(len(size)), len(prices)
+    within_room = sparse.vstack(
+        [
+            sparse.hstack([sparse.coo_array((share, (kind, pairs)), (types, len(pairs))), -sparse.eye(types)])
+            for share in (sizes[size] / rooms[kind]).T
+        ]
+    )
+    all_placed = sparse.coo_array((np.ones(len(pairs)), (size, pairs)), (len(sizes), len(pairs) + types))
+    costs = np.concatenate((np.zeros(len(pairs)), prices))
+    return linprog(costs, within_room, np.zeros(within_room.shape[0]), all_placed, counts).fun
 
 
 def compare(kind, count, seed):
@@ -36,8 +52,8 @@ def run(step):
         plans, first_fits, bounds, seconds = np.array([compare(kind, count, seed) for seed in SEEDS]).T
         name = f"{count:,} pods, {kind} sizes"
         detail = (
-            f"worst of {len(SEEDS)} catalogs; on average {plans.mean():.2f} an hour, first-fit {first_fits.mean():.2f}, "
-            f"bound {bounds.mean():.2f}, in {seconds.mean():.2f} s"
+            f"worst of {len(SEEDS)} catalogs; on average {plans.mean():.2f} an hour, "
+            f"first-fit {first_fits.mean():.2f}, bound {bounds.mean():.2f}, in {seconds.mean():.2f} s"
         )
         yield Figure(f"{name}: cost over first-fit", round((plans / first_fits).max(), 9), at_most=1, detail=detail)
         excess = 100 * (plans / bounds - 1)

@@ -5,7 +5,7 @@ from streams.log.objects.common import Labels, Part, Quantities
 
 class Offering(Part):
     capacity_type: str
-    zone: str  # Empty: every zone that the cluster has had a node in.
+    zone: str  # Empty: every zone that has had a node, or that a NodePool names.
     price: float  # Per hour.
     reservation_capacity: int | None = None  # How many instances a reserved offering has.
 

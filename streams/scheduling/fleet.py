@@ -93,7 +93,7 @@ class Fleet(Stage):
     @property
     def market(self) -> Market:
         if self._market is None:
-            self._market = Market(self._prices, list(self._shapes.rows.values()))
+            self._market = Market(self._prices, list(self._shapes.rows.values()), self._nodepools.values())
         return self._market
 
     def planned_host(
@@ -159,7 +159,8 @@ class Fleet(Stage):
         if isinstance(changed, Node | NodeClaim):
             self._rebuild(self._pairing.changed(old, new))
         elif isinstance(changed, NodePool):
-            self._nodepools, self._pools = self._merged_nodepools(), None
+            self._nodepools = self._merged_nodepools()
+            self._market = self._pools = None
             if _startup_taints(old) != _startup_taints(new):
                 self._rebuild_all()
         elif isinstance(changed, DaemonSet):

@@ -1,10 +1,11 @@
 """Turns the catalog and the learned shapes into offers, and prices hosts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from streams.log.catalog import InstanceType
 from streams.log.objects.common import Labels
+from streams.log.objects.nodes import NodePool
 from streams.scheduling import labels as keys
 from streams.scheduling.offers import Offer, Offers, estimated_price
 from streams.scheduling.quantity import Amounts, amounts
@@ -32,7 +33,7 @@ class Prices:
 
 
 class Market:
-    def __init__(self, prices: Prices, shapes: list[Shape]) -> None:
+    def __init__(self, prices: Prices, shapes: list[Shape], nodepools: Iterable[NodePool]) -> None:
         self._prices = prices
         self.learned = not prices.types
         self.shapes = sorted(shapes, key=lambda s: (s.retired is not None, s.pool, s.instance_type, s.capacity_type))
@@ -40,6 +41,8 @@ class Market:
         for shape in self.shapes:
             self._by_type.setdefault(shape.instance_type, []).append(shape)
         self._zones = sorted({zone for shape in shapes for zone in shape.zones}) or [""]
+        # For a price list without zones.
+        self._any_zone = sorted({*self._zones, *_named_zones(nodepools)} - {""}) or [""]
         regions = {shape.labels[keys.REGION] for shape in shapes if keys.REGION in shape.labels}
         self._region = {keys.REGION: regions.pop()} if len(regions) == 1 else {}
 
@@ -77,7 +80,7 @@ class Market:
         capacity = capacity | {"nodes": 1}
         common = self._region | listed.labels | {keys.INSTANCE_TYPE: listed.name, keys.ARCH: listed.architecture}
         for offering in listed.offerings:
-            for zone in [offering.zone] if offering.zone else self._zones:
+            for zone in [offering.zone] if offering.zone else self._any_zone:
                 for system in listed.operating_systems:
                     labels = common | _zone(zone) | {keys.OS: system, keys.CAPACITY_TYPE: offering.capacity_type}
                     yield Offer(
@@ -111,6 +114,13 @@ class Market:
         capacity = shape.capacity | {"nodes": 1}
         labels = labels | _zone(zone)
         return Offer(shape.instance_type, zone, capacity_type, price, estimated, labels, capacity, shape.allocatable)
+
+
+def _named_zones(nodepools: Iterable[NodePool]) -> Iterator[str]:
+    for nodepool in nodepools:
+        for found in nodepool.spec.template.spec.requirements:
+            if found.operator == "In" and keys.ALIASES.get(found.key, found.key) == keys.ZONE:
+                yield from found.values
 
 
 def _zone(zone: str) -> Labels:

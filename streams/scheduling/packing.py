@@ -57,7 +57,8 @@ class _Relaxation:
             self._costs -= self._costs[column] * pivot
             table -= table[:, column, None] * pivot
             table[row] = pivot
-        return np.maximum(self._costs[self._count :], _TINY) / self._scale
+        units: Reals = np.maximum(self._costs[self._count :], _TINY) / self._scale
+        return units
 
 
 def pack(sizes: Numbers, counts: Numbers, classes: Numbers, types: BinTypes) -> list[Bin]:
@@ -88,7 +89,7 @@ def _in_batches(packer: "_Packer", sizes: Numbers, counts: Numbers, classes: Num
 
 def _undominated(types: BinTypes) -> BinTypes:
     """Without the types that a cheaper one equals or betters in every way. They come cheapest first."""
-    merits = np.vstack((types.rooms, types.takes))
+    merits: Numbers = np.vstack((types.rooms, types.takes))
     kept: list[int] = []
     left = np.ones(len(types.prices), np.bool_)
     while left[first := int(left.argmax())]:

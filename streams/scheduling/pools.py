@@ -53,7 +53,7 @@ class Pool:
         choices = []
         for key, own in self._free.items():
             asked = tuple(need for need in wanted if keys.ALIASES.get(need.key, need.key) == key)
-            values = _values(own + asked) or _values(own)[:1]
+            values = _values(own + asked) or _values(own)[:1] or [None]
             choices.append(values if key in every else values[:1])
         return [self._menu(values) for values in islice(product(*choices), _MOST_MENUS)]
 

@@ -1,8 +1,22 @@
+import random
+
 import pytest
 
 from streams.provisioning.tables import ARRIVALS, HOLDS, LAUNCHES, PLACEMENTS, VERDICTS
-from tests.support.planning import CATALOG, TYPE, ZONE, need, resource, template
-from tests.support.story import DISRUPTED, T0, Story, bound, node, nodepool, pending, running, when
+from tests.support.planning import (
+    CATALOG,
+    HOSTNAME,
+    TYPE,
+    ZONE,
+    ZONES,
+    apart,
+    daemon_set,
+    need,
+    resource,
+    spread,
+    template,
+)
+from tests.support.story import DISRUPTED, T0, Story, bound, node, nodepool, owner, pending, running, when
 
 OLD_SPELLING = {"key": "karpenter.sh/disruption", "value": "disrupting", "effect": "NoSchedule"}
 STARTING = {"karpenter.sh/initialized": None}
@@ -228,3 +242,50 @@ def test_nothing_is_kept_of_pods_and_nodes_that_are_gone():
     objects = [node("a", cpu="1"), pending("p"), pending("q"), pending("huge", cpu="99")]
     told = story(*objects).see(2, late := node("b", cpu="500m")).delete(3, *objects, late).until(10)
     assert [dict(told.ledger.tables[spec]) for spec in (PLACEMENTS, VERDICTS, LAUNCHES, HOLDS, ARRIVALS)] == [{}] * 5
+
+
+def random_object(rng, lives):
+    """Some version of one of a few objects. `lives` counts the deletions of each name, so that UIDs are new."""
+    name, cpu, app = rng.choice("abcd"), rng.choice("248"), {"app": rng.choice("xy")}
+    spec = rng.choice(({}, {}, spread(ZONE, app), apart(HOSTNAME, app)))
+    pod = {"name": f"pod-{rng.randrange(12)}", "cpu": rng.choice("123"), "labels": app, "spec": spec}
+    labels = {ZONE: rng.choice(ZONES[:2])} | rng.choice(({}, {}, STARTING))
+    found = rng.choice(
+        [
+            *[pending(**pod)] * 4,
+            *[running(node=name, **pod)] * 3,
+            running(
+                f"agent-{name}", name, cpu=rng.choice(("100m", "1")), ownerReferences=[owner("DaemonSet", "agent")]
+            ),
+            *[node(name, cpu=cpu, labels=labels, taints=rng.choice(([], [], [DISRUPTED])))] * 3,
+            node(name, cpu=cpu, pool=None, labels={"eks.amazonaws.com/nodegroup": "group"}),
+            *[claim(name, cpu, launched=rng.random() < 0.6)] * 2,
+            nodepool(limits=rng.choice(({}, {"cpu": 12}))),
+            daemon_set("agent", "200m"),
+        ]
+    )
+    meta = found["metadata"]
+    return found | {"metadata": meta | {"uid": f"{meta['uid']}-{lives.get(meta['name'], 0)}"}}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_ledger_that_is_restored_at_every_step_of_a_random_history_decides_the_same(seed):
+    rng, lives, told = random.Random(seed), {}, Story(nodepool())
+    for step in range(200):
+        found = random_object(rng, lives)
+        if rng.random() < 0.02:
+            told.mark(step, "SETTINGS", settings={"catalog": rng.choice(([], CATALOG))})
+        elif rng.random() < 0.2:
+            told.delete(step, found)
+            lives[found["metadata"]["name"]] = lives.get(found["metadata"]["name"], 0) + 1
+        else:
+            told.see(step, found)
+    histories = {}
+    for row in told.decided("launch"):
+        histories.setdefault(row["id"], []).append(row["status"])
+    assert histories
+    assert {tuple(one) for one in histories.values()} <= {
+        ("proposed",),
+        ("proposed", "fulfilled"),
+        ("proposed", "withdrawn"),
+    }

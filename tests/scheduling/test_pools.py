@@ -151,6 +151,13 @@ def test_a_catalog_prices_a_node_group_and_shows_its_real_allocatable():
     assert (new.offer.price, new.offer.price_estimated, new.allocatable["cpu"]) == (0.2, False, "4")
 
 
+def test_a_price_list_without_zones_covers_those_that_nodes_and_pools_name():
+    pool = nodepool(template=template(need(ZONE, "In", "zone-a", "zone-x")))
+    pods = [pending(zone, spec={"nodeSelector": {ZONE: zone}}) for zone in ("zone-a", "zone-x")]
+    outcome = plan(pool, *pods, catalog=[instance_type("t", 4, 16, 0.1, zones=[""])])
+    assert sorted(new.offer.zone for new in outcome.new_nodes) == ["zone-a", "zone-x"]
+
+
 def test_given_pools_add_to_the_clusters_and_replace_them_by_name():
     large = nodepool("g", template=template(need(TYPE, "In", "type-16")))
     assert launched(*grouped("a", "g"), pending("p"), nodepools=[large]) == [("g", "type-16")]
