@@ -212,7 +212,8 @@ class Api:
 def _cause(error: Exception) -> str:
     """Not aiohttp's own message, which can quote a proxy's password."""
     if isinstance(error, aiohttp.ClientConnectorError):
-        return error.os_error.strerror or type(error.os_error).__name__
+        refused = isinstance(error.os_error, ConnectionRefusedError)
+        return "connection refused" if refused else error.os_error.strerror or type(error.os_error).__name__
     if isinstance(error, TimeoutError):
         return "it does not answer"
     return "the connection broke" if isinstance(error, OSError | aiohttp.ClientPayloadError) else type(error).__name__

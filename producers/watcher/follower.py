@@ -56,7 +56,7 @@ class Follower:
         self._unreadable: set[str] = set()
         # A version that the server had reached, and when. An event beyond it is no older than that.
         self._horizon = ("", -math.inf)
-        self._failures = 0
+        self._failures = self._last_status = 0
 
     def list_again(self) -> None:
         self._list_due = -math.inf
@@ -84,6 +84,9 @@ class Follower:
         self._outbox.set_behind(self.kind, True)
         if error.status == 410:
             self._version = ""
+            if self._last_status != 410:  # The server is back from an outage, so the wait for it is over.
+                self._failures = 0
+        self._last_status = error.status
         if self._failures:  # One failure is routine.
             self._troubles.report(self.kind, str(error))
         longest = min(FIRST_BACKOFF * 2 ** min(self._failures, 10), LONGEST_BACKOFF)

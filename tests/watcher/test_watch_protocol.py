@@ -79,6 +79,13 @@ def test_a_failure_that_lasts_is_retried_ever_more_slowly_and_logged_once(api, f
     assert caplog.text.count("Retrying") == 1
 
 
+def test_a_version_that_expired_during_an_outage_is_no_further_failure(api, caplog):
+    api.script([page(100), page(1000, A)], [503, 503, [EXPIRED]])
+    with Watching(api.kubeconfig) as watching:
+        watching.until(lambda: watching.pods() == ["a"])
+    assert caplog.text.count("Retrying") == 1
+
+
 def test_a_server_that_asks_for_a_pause_gets_it(api):
     api.script([page(100)], [429])
     with Watching(api.kubeconfig) as watching:
