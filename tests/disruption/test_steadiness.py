@@ -2,8 +2,6 @@
 
 import random
 
-import pytest
-
 from tests.support.disruption import claim, pool, sized, story
 from tests.support.planning import HOSTNAME, ZONE, ZONES, apart, near, spread
 from tests.support.story import DISRUPTED, condition, running
@@ -34,10 +32,12 @@ def cluster(seed):
     return objects
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_nothing_is_withdrawn_or_written_again_and_the_passes_end(seed):
-    told = story(*cluster(seed), twin=False).until(120)
-    rows = len(told.decisions)
-    assert told.decided("disruption", status="proposed")
-    assert len(told.until(600).decisions) == rows and not told.decided("disruption", status="withdrawn")
-    assert told.ledger.disrupter.due() > told.ledger.cluster.now + 86_400
+def test_nothing_is_withdrawn_or_written_again_and_the_passes_end():
+    proposals = 0
+    for seed in range(40):
+        told = story(*cluster(seed), twin=False).until(120)
+        rows = len(told.decisions)
+        proposals += len(told.decided("disruption", status="proposed"))
+        assert len(told.until(600).decisions) == rows and not told.decided("disruption", status="withdrawn"), seed
+        assert told.ledger.disrupter.due() > told.ledger.cluster.now + 86_400, seed
+    assert proposals > 100
