@@ -1,5 +1,6 @@
 """Provisioning passes: Karpenter's benchmark workload, pods that all differ, and a small pass on a large cluster."""
 
+import gc
 import random
 
 from benchmarks.figures import Figure, cpu_time
@@ -71,6 +72,7 @@ def one_pass(ledger):
 
 
 def from_nothing(pods):
+    gc.collect()  # Or this run would find the pods of the last one already compiled.
     return one_pass(ledger_of([nodepool(), *pods], catalog=karpenter_catalog()))
 
 

@@ -39,7 +39,7 @@ class Verdict(Struct, frozen=True):
     leaving: str = ""
 
 
-class StandingLaunch(Struct, frozen=True):
+class StandingLaunch(Struct, frozen=True, gc=False):
     """Its pods are the placements that name it. The row goes when it is fulfilled or withdrawn."""
 
     row: Launch  # As it was proposed.

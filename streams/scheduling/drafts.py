@@ -77,7 +77,7 @@ class Drafts:
         self.min_values = min_values
         self.ranks = ranks
         self._topology = topology
-        self._counted: list[tuple[Group, str]] = []
+        self._counted: dict[Group, list[str]] = {}
         self._anchored = 0
         self._turn = 0
         self._settled: dict[str, dict[str, int]] = {}  # By key and domain, the drafts that are in it.
@@ -92,8 +92,9 @@ class Drafts:
 
     def release(self) -> None:
         """Takes the drafts out of the topology counts and the limits again."""
-        for group, domain in self._counted:
-            group.add(domain, -1)
+        for group, domains in self._counted.items():
+            for domain in domains:
+                group.add(domain, -1)
         for draft in self.list:
             assert draft.offer is not None
             self.usage.count_offer(draft.menu.pool, draft.offer, -1)
@@ -260,10 +261,10 @@ class Drafts:
             self._anchored |= 1 << draft.number
         for group, domain in fit.domains:
             group.add(domain, 1)
+            self._counted.setdefault(group, []).append(domain)
             if group.key != HOSTNAME:
                 settled = self._settled.setdefault(group.key, {})
                 settled[domain] = settled.get(domain, 0) | 1 << draft.number
-        self._counted += fit.domains
 
     def _tighten(self, draft: Draft) -> None:
         menu = draft.menu

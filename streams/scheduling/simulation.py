@@ -232,15 +232,22 @@ class Simulation:
                 [pod for pod, _, _ in draft.guests],
                 tuple(keys & ALIASES.keys()),
             )
-            host = node.host
             outcome.new_nodes.append(node)
+            for pod in node.pods:
+                outcome.placed[pod.uid] = node.host
             self._new_nodes.append(node)
-            self._usage.count_host(host, 1)
-            self._undo += [(self._new_nodes.pop, ()), (self._usage.count_host, (host, -1))]
-            for pod, _, ask in draft.guests:
-                outcome.placed[pod.uid] = host
-                self._topology.shift(ask.kin, host, 1)
-                self._undo.append((self._topology.shift, (ask.kin, host, -1)))
+        self._count_new(outcome.new_nodes, 1)
+        self._undo.append((self._take_back, (outcome.new_nodes[:],)))
+
+    def _take_back(self, nodes: list[NewNode]) -> None:
+        del self._new_nodes[-len(nodes) :]
+        self._count_new(nodes, -1)
+
+    def _count_new(self, nodes: list[NewNode], sign: int) -> None:
+        for node in nodes:
+            self._usage.count_host(node.host, sign)
+            for pod in node.pods:
+                self._topology.shift(self._wants.of(pod).kin, node.host, sign)
 
     def _find(self, host: Host) -> tuple[Vacancies, int]:
         vacancies = self._added.get(host, self._existing)

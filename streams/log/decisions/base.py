@@ -13,7 +13,7 @@ class Detail(Struct, rename="camel", omit_defaults=True, kw_only=True):
     """A part of a decision."""
 
 
-class PodRef(Detail, kw_only=True):
+class PodRef(Detail, kw_only=True, gc=False):
     namespace: str
     name: str
     uid: str

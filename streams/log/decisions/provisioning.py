@@ -6,7 +6,7 @@ from streams.log.decisions.base import DecisionBase, Detail, PodRef
 from streams.log.objects.common import Labels, Taint
 
 
-class Nomination(DecisionBase, kw_only=True):
+class Nomination(DecisionBase, kw_only=True, gc=False):
     pod: PodRef
     node: str | None = None
     node_claim: str | None = None
@@ -28,7 +28,7 @@ class Unschedulable(DecisionBase, kw_only=True):
     leaving: str | None = None
 
 
-class Launch(DecisionBase, kw_only=True):
+class Launch(DecisionBase, kw_only=True, gc=False):
     status: Literal["proposed", "fulfilled", "withdrawn"]
     node_pool: str
     instance_type: str
