@@ -76,7 +76,9 @@ def gauges(tables: Tables, now: float) -> Iterator[tuple[Metric, tuple[str, ...]
 def dimensions(node: Node, policy: Policy) -> LabelPairs:
     labels = node.metadata.labels
     # Karpenter labels a node `<group>/<kind>` of its node class, and every provider's kind ends in NodeClass.
-    keys = {NODEPOOL, INITIALIZED, *policy.node_labels, *(key for key in labels if key.endswith("nodeclass"))}
+    further = (key for key in labels if key.endswith("nodeclass") or key in policy.node_labels)
+    # An empty label is no label to Prometheus, so a total from before it was chosen must stay the same series.
+    keys = {NODEPOOL, INITIALIZED, *filter(labels.get, further)}
     return tuple({label_name(key): labels.get(key, "") for key in sorted(keys)}.items())
 
 

@@ -90,6 +90,13 @@ def test_chosen_labels_get_valid_names_and_keep_their_text():
     assert story.metric(COUNT, name="a", a_b_c_d='x"\\\n}', label_name="mine", label_3d="yes") == 1
 
 
+def test_choosing_a_label_later_splits_no_series_of_nodes_without_it():
+    story = Story(node("a")).mark(1, "SETTINGS", settings={"nodeLabels": ["team"]})
+    story.see(2, node("b"), node("c", labels={"team": "x"}))
+
+    assert (story.metric(TRANSITIONS, team=""), story.metric(TRANSITIONS, team="x")) == (2, 1)
+
+
 def test_karpenters_path_serves_no_advice():
     story = Story(node("a")).until(120)
 
