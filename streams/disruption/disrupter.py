@@ -1,5 +1,7 @@
 """The disruption stage. It follows each change just far enough to move a life cycle on or to ask for a pass."""
 
+import gc
+
 from streams.disruption.book import Book
 from streams.disruption.candidates import Candidates
 from streams.disruption.churn import ChurnWatch
@@ -40,7 +42,7 @@ class Disrupter(Stage):
         if doubt := self._cluster.coverage.doubt:
             self._keep_unexplained(doubt)
         else:
-            self._passes.run(Scene(self._fleet, self._provisioner, waits=False), searching=True, waits=False)
+            self._run_pass(searching=True, waits=False)
 
     def pod_changed(self, old: PodState | None, new: PodState | None) -> None:
         if old is not None and new is not None and self._alike(old, new):
@@ -108,10 +110,23 @@ class Disrupter(Stage):
             self._note_holds()
             searching = pace.search <= now
             if searching or pace.review <= now:
-                self._passes.run(Scene(self._fleet, self._provisioner), searching)
+                self._run_pass(searching)
             if searching:
                 self._churn.forget_unknown_nodes()
         self._keep_tidy()
+
+    def _run_pass(self, searching: bool, waits: bool = True) -> None:
+        # A pass makes many objects that all end with it, and each full collection meanwhile walks the whole cluster.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            scene = Scene(self._fleet, self._provisioner, waits)
+            self._passes.run(scene, searching, waits)
+            scene.simulation.end()
+            del scene
+        finally:
+            if collecting:
+                gc.enable()
 
     def _alike(self, old: PodState, new: PodState) -> bool:
         """Most changes are steps of a pod's start, which matter only to a PDB or to a timed do-not-disrupt."""

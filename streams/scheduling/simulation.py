@@ -62,6 +62,10 @@ class Simulation:
             step, arguments = undo.pop()
             step(*arguments)
 
+    def end(self) -> None:
+        """Forgets how to undo. Those steps refer to the simulation, which would else wait for the cycle collector."""
+        self._undo.clear()
+
     def exclude(self, host: Host) -> None:
         """The host keeps its pods, and gets no more."""
         vacancies, position = self._find(host)
