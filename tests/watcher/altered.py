@@ -23,5 +23,5 @@ time.time = lambda: time.time_ns() / 1e9
 signal.signal(signal.SIGUSR1, step_back)
 if os.environ.get("SMALL_LIMITS"):
     outbox.CAPACITY = 2_000_000
-    kafka_log.DELIVERY_LIMIT = 8.0
+    kafka_log.DELIVERY_LIMIT = 5.0
 main()

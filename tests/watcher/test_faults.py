@@ -145,6 +145,7 @@ def test_an_api_server_restart_and_an_expired_version_lose_no_pod(kafka, compare
             # A new API server has no history, so the version at which the frozen watcher stands has expired.
             lists = count(log_of(kafka), "LIST_END", "Pod")
             watch.popen.send_signal(signal.SIGSTOP)
+            plane.create("ConfigMap", "moves-the-version-on")
             plane.stop_api_server()
             plane.start_api_server()
             plane.delete("Pod", "goes")
