@@ -61,7 +61,7 @@ def test_a_scale_up_a_new_node_and_a_drain_show_in_metrics_and_decisions(
         scraped = samples(get(worker.port, where)[1])
         return [value for (found, pairs), value in scraped.items() if found == name and labels.items() <= pairs]
 
-    with Worker(kafka, "--catalog", tmp_path / "catalog.json") as worker:
+    with Worker(kafka, "--catalog", tmp_path / "catalog.json", "--batch-max", "5s") as worker:
         with background(*watching) as watch:
             eventually(lambda: get(port, "/readyz")[0] == 200)
             plane.create_deployment("web", 4, spec, annotations={"note": "CANARY"})
