@@ -1,5 +1,6 @@
 """The `podledger` command. Each module in `podledger.commands` holds one subcommand, named `command`."""
 
+import gc
 import logging
 import os
 import pkgutil
@@ -39,6 +40,8 @@ def main() -> None:
     Start with `podledger demo`. Every option can also be set in the environment: --batch-max as
     PODLEDGER_BATCH_MAX, and so on. PODLEDGER_DEBUG=1 also shows what the libraries log.
     """
+    # A fold makes many objects that live long and hardly any cycles, so collections cost much and find little.
+    gc.set_threshold(50_000, 20, 20)
     debug = os.environ.get("PODLEDGER_DEBUG") == "1"
     # Not DEBUG for libraries even then: at that level aiokafka logs its SASL exchange.
     logging.basicConfig(

@@ -1,4 +1,4 @@
-"""A watcher's /healthz and /readyz."""
+"""/healthz and /readyz, and the HTTP server that they and all else are served on."""
 
 import asyncio
 import socket
@@ -6,20 +6,24 @@ from collections.abc import Callable
 
 from aiohttp import web
 
+Check = Callable[[], str]
+"""Says what is wrong, or nothing."""
 
-async def serve_probes(listener: socket.socket, unready: Callable[[], str]) -> None:
-    """Runs until it is cancelled. An outage of Kafka or the cluster leaves it healthy: a restart would mend neither."""
 
-    async def healthz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+def probed_app(unready: Check, unhealthy: Check = str) -> web.Application:
+    checks = {"/readyz": unready, "/healthz": unhealthy}
 
-    async def readyz(_: web.Request) -> web.Response:
-        reason = unready()
-        return web.Response(text=f"{reason or 'ok'}\n", status=503 if reason else 200)
+    async def probe(request: web.Request) -> web.Response:
+        problem = checks[request.path]()
+        return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)
 
     app = web.Application()
-    app.router.add_get("/healthz", healthz)
-    app.router.add_get("/readyz", readyz)
+    app.add_routes([web.get(path, probe) for path in checks])
+    return app
+
+
+async def serve_app(app: web.Application, listener: socket.socket) -> None:
+    """Runs until it is cancelled."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

@@ -75,7 +75,7 @@ async def _watched(node: KafkaProcess) -> AsyncIterator[None]:
     exited = asyncio.ensure_future(node.exited())
     try:
         async with asyncio.timeout(None) as block:
-            exited.add_done_callback(lambda task: task.cancelled() or block.reschedule(0))
+            exited.add_done_callback(lambda task: None if task.cancelled() else block.reschedule(0))
             yield
     except TimeoutError:
         if node.running:

@@ -65,7 +65,7 @@ def command(
     if publish_events and out:
         raise click.UsageError("--publish-events follows the decisions in Kafka, so it cannot go with --out.")
     from podledger.events.publisher import event_publisher
-    from podledger.probes import serve_probes
+    from podledger.probes import probed_app, serve_app
     from producers.files.recorder import recording
     from producers.kafka_log import kafka_log
     from producers.watcher.api import connect
@@ -86,7 +86,8 @@ def command(
             if publish_events:
                 extras.append((await stack.enter_async_context(event_publisher(api, connection, cluster))).run())
             if listener:
-                extras.append(serve_probes(listener, lambda: watcher.unready))
+                # Always healthy: a restart mends neither Kafka nor the cluster.
+                extras.append(serve_app(probed_app(lambda: watcher.unready), listener))
             await together(watcher.run(), *extras)
 
     run(work())

@@ -1,9 +1,8 @@
 """Replays each cluster into a scratch folder, and joins what they wrote into a result."""
 
-import gc
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -80,8 +79,7 @@ def _replay_cluster(log: Log, folder: Path, request: Request, show: Show) -> _Cl
     folder.mkdir()
     result = _Cluster(folder, report.Digest(log.cluster, request.period.since))
     try:
-        with _rare_collections():
-            _write_cluster(log, result, request, show)
+        _write_cluster(log, result, request, show)
     except NothingToFold as error:
         result.empty = f"The log of cluster {log.cluster} {error}."
     return result
@@ -139,14 +137,3 @@ def _join(clusters: list[_Cluster], folder: Path, request: Request, notes: Notes
     (folder / "report.html").write_text(report.render(digests, notes.lines), "utf-8", errors="backslashreplace")
     summaries = [cluster.digest.summary() | {"policy": cluster.policy} for cluster in clusters]
     summary.write_summary(folder, summaries)
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A fold makes many objects that live long and hardly any cycles, so collections cost much and find little."""
-    before = gc.get_threshold()
-    gc.set_threshold(50_000, 20, 20)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)

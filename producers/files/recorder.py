@@ -13,7 +13,7 @@ from streams.log.records import VERSION, Record, encode
 
 STDOUT = Path("-")
 
-_WRITE_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EPIPE)
+_WRITE_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 class Recorder:
