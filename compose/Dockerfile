@@ -1,11 +1,11 @@
 # Build from the repository's root: docker build -f compose/Dockerfile -t podledger .
 FROM python:3.11-slim AS build
 WORKDIR /source
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY podledger podledger
 COPY producers producers
 COPY streams streams
-RUN python -m venv /opt/podledger && /opt/podledger/bin/pip install --no-cache-dir .
+RUN python -m venv /opt/podledger && /opt/podledger/bin/pip install --no-cache-dir -c constraints.txt .
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --create-home podledger
