@@ -9,6 +9,7 @@ from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, Cons
 
 from streams.agents.assignor import Member
 from streams.kafka.connection import Connection
+from streams.kafka.group import describe_group
 from streams.kafka.registry import TAKEOVER_AFTER, Lease, open_registry
 from streams.kafka.scanning import reading
 from streams.kafka.topics import SOURCES, require_topics
@@ -36,18 +37,15 @@ class ClusterStatus:
 async def status(connection: Connection, only: str | None) -> tuple[list[ClusterStatus], list[WorkerStatus]]:
     count = await require_topics(connection)
     sources = [TopicPartition(connection.topic(source), number) for source in SOURCES for number in range(count)]
-    async with connection.admin() as admin, reading(connection, sources) as consumer:
-        (described,) = await admin.describe_consumer_groups([connection.prefix])
-        read = await admin.list_consumer_group_offsets(connection.prefix)
+    members, read = await describe_group(connection)
+    async with reading(connection, sources) as consumer:
         firsts, ends = await consumer.beginning_offsets(sources), await consumer.end_offsets(sources)
     lags = [0] * count
     for source in sources:
-        lags[source.partition] += max(
-            ends[source] - max(read[source].offset if source in read else 0, firsts[source]), 0
-        )
+        lags[source.partition] += max(ends[source] - max(read.get(source, 0), firsts[source]), 0)
 
     workers = []
-    for member in described.to_object()["groups"][0]["members"]:
+    for member in members:
         if member["member_metadata"] and member["member_assignment"]:  # Both are empty during a rebalance.
             metadata = ConsumerProtocolMemberMetadata.decode(member["member_metadata"])
             assignment = ConsumerProtocolMemberAssignment.decode(member["member_assignment"])

@@ -26,6 +26,7 @@ def test_the_broker_keeps_its_data_and_leaves_no_child(tmp_path):
         listening = {link.laddr.ip for link in java.net_connections() if link.status == psutil.CONN_LISTEN}
         assert listening <= {"127.0.0.1", "::ffff:127.0.0.1"}
         podledger("publish", SHOP, "--broker", address, "--partitions", 1)
+        assert "No worker is running" in podledger("status", "--broker", address).stdout
 
         assert f"Port {port} is in use" in podledger("broker", "--port", port, "--data-dir", data, check=False).stderr
         again = podledger("broker", "--port", free_port(), "--data-dir", data, check=False)
