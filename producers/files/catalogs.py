@@ -16,7 +16,7 @@ from producers.files.manifests import explain
 from streams.errors import UserError
 from streams.log.catalog import InstanceType, Offering
 from streams.log.objects.common import Requirement
-from streams.scheduling.quantity import BadQuantity, amounts
+from streams.scheduling.quantity import BadQuantity, amounts, parse
 
 MAX_BYTES = 64 * MIB
 CAPACITY_TYPES = ("on-demand", "spot", "reserved")
@@ -82,6 +82,10 @@ def _checked(found: InstanceType) -> InstanceType:
     for needed in ("cpu", "memory"):
         if not resources.get(needed):
             raise ValueError(f"has no {needed}")
+    if parse(found.resources["memory"]) < MIB:
+        raise ValueError(
+            f"has the memory {found.resources['memory']!r}, which is under 1Mi and needs a unit such as Gi"
+        )
     for offering in found.offerings:
         if not 0 <= offering.price < math.inf:
             raise ValueError(f"has the price {offering.price}")

@@ -33,9 +33,10 @@ class EventFile:
         """The text of each value, unparsed. A value starts where a line starts with a brace, which bounds damage."""
         held: list[bytes] = []
         start = size = number = 0
+        in_array = False  # The whole file is one array, whose items may start their lines too.
         try:
             for number, line in enumerate(iter(partial(self.source.stream.readline, MAX_VALUE_BYTES), b""), 1):
-                if held and line[0] == _OPEN:
+                if held and line[0] == _OPEN and not in_array:
                     self.line = start
                     yield b"".join(held)
                     held = []
@@ -52,6 +53,7 @@ class EventFile:
                         yield bare
                         continue
                     start, size = number, 0
+                    in_array = not self.line and (bare == b"[" or (bare.startswith(b"[{") and bare.endswith(b",")))
                 held.append(line)
                 size += len(line)
                 if size >= MAX_VALUE_BYTES:

@@ -9,8 +9,7 @@ import msgspec
 
 from producers.files import audit, kubectl
 from producers.files.eventfile import EventFile
-from producers.files.manifests import explain, is_allowed
-from streams.log.objects import KINDS
+from producers.files.manifests import SPELLINGS, explain, is_allowed, misspelt_kind
 from streams.log.policy import Policy
 from streams.log.records import CHANGES, MAX_RECORD_BYTES, VERSION, Record, encode
 from streams.log.times import Timestamp
@@ -37,7 +36,7 @@ _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 
 
 def read_events(file: EventFile) -> Iterator[Record]:
-    """The first value decides the format."""
+    """The first event decides the format."""
     pieces = file.pieces()
     for piece in pieces:
         if first := list(file.parse(piece)):
@@ -45,6 +44,9 @@ def read_events(file: EventFile) -> Iterator[Record]:
                 yield from _Recording(file).read(first, pieces)
             elif audit.is_audit_log(first[0]):
                 yield from audit.read_requests(file, first, pieces)
+            elif not first[0].keys() & {"object", "kind"}:
+                file.skip(kubectl.NO_EVENT)
+                continue
             else:
                 events = kubectl.timed(file, chain(first, file.values(pieces)))
                 yield from _Recording(file).read(events, ())
@@ -95,7 +97,7 @@ class _Recording:
             envelope = _decode_envelope(piece)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return False
-        if envelope.v or envelope.object.kind in KINDS or envelope.object.kind == "Status":
+        if envelope.v or envelope.object.kind.lower() in SPELLINGS or envelope.object.kind == "Status":
             return False
         self._file.other_kinds += 1
         self._passed = envelope.observed_at
@@ -110,6 +112,8 @@ class _Recording:
                     file.skip(_newer(version))
                 elif event.get("type") == "ERROR":
                     file.skip("the watch reported an error", effect="Changes after it may be missing")
+                elif isinstance(found, dict) and (fault := misspelt_kind(found)):
+                    file.skip(fault)
                 elif event.get("type") == "BOOKMARK" or (
                     isinstance(found, dict) and "kind" in found and not is_allowed(found)
                 ):

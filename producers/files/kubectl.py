@@ -10,7 +10,10 @@ import msgspec
 
 from producers.files.eventfile import EventFile
 from producers.files.manifests import is_allowed
+from streams.errors import UserError
 from streams.log.times import Timestamp
+
+NO_EVENT = "not a watch event: it needs `type` and `object`"
 
 # Fields that tell when something happened. Others, such as an expiry, may lie in the future.
 _STAMPS = frozenset(
@@ -67,6 +70,11 @@ def _watch_events(file: EventFile, values: Iterable[_Event]) -> Iterator[_Event]
     listed: set[str] = set()
     listing = True  # Until an object comes a second time.
     for value in values:
+        if "observedAt" in value:
+            raise UserError(
+                f"{file.name} line {file.line} has observedAt, and the first event has none. "
+                "Add it there, or keep recordings and kubectl's output in separate files."
+            )
         if value.get("type") == "ERROR":
             file.skip("the watch reported an error", effect="Changes after it may be missing")
         elif isinstance(value.get("object"), dict) and "type" in value:
@@ -87,7 +95,7 @@ def _watch_events(file: EventFile, values: Iterable[_Event]) -> Iterator[_Event]
                 else:
                     file.other_kinds += 1
         else:
-            file.skip("not a watch event: it needs `type` and `object`")
+            file.skip(NO_EVENT)
 
 
 def _stamps(found: _Event) -> Iterator[datetime]:

@@ -11,6 +11,8 @@ from producers.files.inputs import name_of
 from streams.errors import UserError
 from streams.log.objects import KINDS, KubeObject
 
+SPELLINGS = {kind.lower(): kind for kind in KINDS}
+
 _NAMESPACED = frozenset({"Pod", "DaemonSet", "PodDisruptionBudget", "PersistentVolumeClaim"})
 
 # Other projects use some of these kinds' names for resources of their own.
@@ -58,8 +60,17 @@ def unpack(document: Any, where: str, kind: str = "") -> Iterator[Manifest]:
     manifest = Manifest({"metadata": {}} | document | {"kind": kind})
     if not isinstance(manifest["metadata"], dict):
         raise UserError(f"{where}: the metadata of this {kind} is not a mapping. Check its indentation.")
+    if fault := misspelt_kind(manifest):
+        raise UserError(f"{where}: {fault}. Fix that field.")
     manifest.where = where
     yield manifest
+
+
+def misspelt_kind(body: dict[str, Any]) -> str:
+    """`kind: pod` must not be passed over as a kind that podledger does not use."""
+    kind = str(body.get("kind"))
+    right = SPELLINGS.get(kind.lower(), kind)
+    return f"the kind {kind!r} is spelled {right}" if right != kind and is_allowed(body | {"kind": right}) else ""
 
 
 def is_allowed(body: dict[str, Any]) -> bool:

@@ -1,5 +1,6 @@
 """The file that `--nodepools` names."""
 
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,22 @@ from streams.scheduling.quantity import BadQuantity, amounts
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
 _POLICIES = ("WhenEmpty", "WhenEmptyOrUnderutilized", "Balanced")
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+_REASONS = ("Underutilized", "Empty", "Drifted")
+
+# What each mapping holds, in v1 or v1beta1. A list's items have the list's path.
+_FIELDS = {
+    "spec": "template disruption limits weight replicas",
+    "spec.disruption": "consolidationPolicy consolidateAfter budgets expireAfter",
+    "spec.disruption.budgets": "nodes reasons schedule duration",
+    "spec.template": "metadata spec",
+    "spec.template.metadata": "labels annotations",
+    "spec.template.spec": "requirements taints startupTaints nodeClassRef expireAfter terminationGracePeriod "
+    "kubelet resources",
+    "spec.template.spec.requirements": "key operator values minValues",
+    "spec.template.spec.taints": "key value effect timeAdded",
+    "spec.template.spec.startupTaints": "key value effect timeAdded",
+}
 
 
 def read_nodepools(path: Path) -> tuple[NodePool, ...]:
@@ -26,6 +43,7 @@ def read_nodepools(path: Path) -> tuple[NodePool, ...]:
             if pools.setdefault(name, pool).spec != pool.spec:
                 raise UserError(f"{manifest.where}: a second NodePool is named {name!r}. Rename or remove one.")
             try:
+                _check_fields(manifest.get("spec"), "spec")
                 _check(pool)
             except ValueError as error:
                 raise UserError(f"{manifest.where}: NodePool {name!r} {error}. Fix that field.") from None
@@ -50,6 +68,20 @@ def _inside(mapping: dict[str, Any], *keys: str) -> dict[str, Any]:
     return mapping
 
 
+def _check_fields(value: Any, path: str) -> None:
+    """A field that is misspelt or wrongly indented would be dropped. One like no other may be a newer Karpenter's."""
+    fields = _FIELDS[path].split()
+    for mapping in value if isinstance(value, list) else (value,):
+        for key, inner in mapping.items() if isinstance(mapping, dict) else ():
+            if f"{path}.{key}" in _FIELDS:
+                _check_fields(inner, f"{path}.{key}")
+            elif key not in fields:
+                meant = [f"{path}.{field}" for field in get_close_matches(str(key), fields, 1, cutoff=0.8)]
+                meant += [f"{other}.{key}" for other, held in _FIELDS.items() if key in held.split()]
+                if meant:
+                    raise ValueError(f"has the unknown field {f'{path}.{key}'!r}, which may be meant as {meant[0]}")
+
+
 def _check(pool: NodePool) -> None:
     """No API server has seen this file, so it gets the checks of Karpenter's schema."""
     spec = pool.spec
@@ -64,6 +96,12 @@ def _check(pool: NodePool) -> None:
             raise ValueError(f"requires {requirement.key!r} to be In no values")
         if requirement.operator[0] in "GL" and [value.isdecimal() for value in requirement.values] != [True]:
             raise ValueError(f"needs one whole number to compare {requirement.key!r} with")
+    for taint in (*spec.template.spec.taints, *spec.template.spec.startup_taints):
+        if taint.effect not in _EFFECTS:
+            raise ValueError(f"has the taint effect {taint.effect!r}, which is none of {', '.join(_EFFECTS)}")
+    for reason in (reason for budget in spec.disruption.budgets or () for reason in budget.reasons or ()):
+        if reason.capitalize() not in _REASONS:
+            raise ValueError(f"has the budget reason {reason!r}, which is none of {', '.join(_REASONS)}")
     if spec.disruption.consolidation_policy not in _POLICIES:
         raise ValueError(f"has a consolidationPolicy that is not {' or '.join(_POLICIES)}")
     durations = [spec.disruption.consolidate_after, spec.template.spec.expire_after]

@@ -23,13 +23,15 @@ def in_order(events: Iterable[tuple[Record, EventFile]], notes: Notes) -> Iterat
     for record, file in events:
         moment = record.observed_at
         if reached is None:
-            reached = moment
+            began = reached = moment
             if record.type != "START":
                 assumed = not record.v
                 if not assumed:
                     notes.add(f"{file.name} begins in mid-log. Nothing is decided before its first complete list.")
                 yield Record(observed_at=moment, type="START", complete=assumed)
         if moment <= reached and repeats.has(record, moment < reached):
+            if moment < began:  # It is no repeat, then: the file is newest first, or its parts are swapped.
+                _ran_back(file, reached - moment, notes)
             continue
         if moment < reached:
             _ran_back(file, reached - moment, notes)
@@ -62,11 +64,11 @@ def _ran_back(file: EventFile, back: timedelta, notes: Notes) -> None:
 
 
 class _Repeats:
-    """Knows a record again by its number in the log, or else by its object's version."""
+    """Knows a record again by its number in the log, or else by its object's version, or else by its time."""
 
     def __init__(self) -> None:
         self._seqs: dict[int, int] = {}
-        self._versions: dict[str, str | None] = {}  # None once it is deleted.
+        self._versions: dict[str, str | datetime | None] = {}  # The time if it has none. None once it is deleted.
         self._deleted: deque[str] = deque()
 
     def has(self, record: Record, earlier: bool) -> bool:
@@ -81,7 +83,11 @@ class _Repeats:
         known, version = self._versions[meta.uid], meta.resource_version
         if known is None:
             return True
-        if record.type == "DELETED" or not version:
+        if record.type == "DELETED":
+            return False
+        if isinstance(known, datetime):
+            return earlier and record.observed_at <= known
+        if not version:
             return False
         return (len(version), version) < (len(known), known) or (earlier and version == known)
 
@@ -95,7 +101,7 @@ class _Repeats:
         if record.object is not None:
             meta = record.object.metadata
             if record.type != "DELETED":
-                self._versions[meta.uid] = meta.resource_version
+                self._versions[meta.uid] = meta.resource_version or record.observed_at
             else:
                 self._versions[meta.uid] = None
                 self._deleted.append(meta.uid)

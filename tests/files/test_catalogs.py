@@ -93,6 +93,7 @@ FAULTS = {
     "lists no instance type": HEADER,
     "is neither a JSON catalog nor a table": "hello",
     "item 1: 'small' has a wrong resource: '512 megs'": FORMS["json"].replace("512Mi", "512 megs"),
+    "item 1: 'small' has the memory '512', which is under 1Mi": FORMS["json"].replace("512Mi", "512"),
     "item 2: 'big' has the capacity type 'cheap'": FORMS["json"].replace("spot", "cheap"),
     "item 1: object missing required field `price`": FORMS["kwok"].replace("Price", "Cost"),
 }

@@ -79,6 +79,7 @@ FAULTS = {
     "line 2: not valid YAML": "kind: Pod\na: !!python/name:os.getcwd ''",
     "line 3 is not a Kubernetes object": "kind: Secret\n---\nreplicas: 3",
     r"line 1: Pod 'a' is not valid.*labels.*in quotes": "kind: Pod\nmetadata: {name: a, labels: {v: 1.10}}",
+    "line 1: the kind 'pod' is spelled Pod": "kind: pod\nmetadata: {name: a}",
     "is empty": "\n",
     "is not UTF-8": "kind: Pod".encode("utf-16"),
     "cut or broken gzip": FORMS["gzip"][:100],
@@ -94,7 +95,11 @@ def test_a_faulty_file_is_refused_with_its_line_and_the_cause(saved, message):
 
 def test_nodepools_are_taken_from_among_other_kinds_and_from_v1beta1(saved):
     old = nodepool("old", disruption={"consolidationPolicy": "WhenUnderutilized", "expireAfter": "24h"})
-    documents = [old | {"apiVersion": "karpenter.sh/v1beta1"}, {"kind": "EC2NodeClass"}, nodepool("new", weight=5)]
+    documents = [
+        old | {"apiVersion": "karpenter.sh/v1beta1"},
+        {"kind": "EC2NodeClass"},
+        nodepool("new", weight=5, future=1),
+    ]
     new, old = read_nodepools(saved(yaml.dump_all(documents)))
     assert new.spec.weight == 5
     assert old.spec.disruption.consolidation_policy == "WhenEmptyOrUnderutilized"
@@ -106,6 +111,11 @@ def test_nodepools_are_taken_from_among_other_kinds_and_from_v1beta1(saved):
     [
         ([node("n")], "holds no NodePool"),
         ([nodepool(), nodepool(weight=2)], "a second NodePool is named 'default'"),
+        ([nodepool(limit={"cpu": 4})], "'spec.limit', which may be meant as spec.limits"),
+        ([nodepool(template={"requirements": []})], "meant as spec.template.spec.requirements"),
+        ([nodepool(disruption={"budgets": [{"node": "0"}]})], "meant as spec.disruption.budgets.nodes"),
+        ([nodepool(disruption={"budgets": [{"nodes": "0", "reasons": ["Drift"]}]})], "the budget reason 'Drift'"),
+        ([nodepool(template={"spec": {"taints": [{"key": "a", "effect": "Noschedule"}]}})], "effect 'Noschedule'"),
         ([nodepool(limits={"cpu": "lots"})], "'lots' is not a quantity"),
         ([nodepool(disruption={"consolidateAfter": "2 days"})], "the duration '2 days'"),
         ([nodepool(disruption={"consolidationPolicy": "Always"})], "consolidationPolicy"),

@@ -56,6 +56,7 @@ FORMS = {
     "leading spaces": lambda: b"".join(b"  " + line for line in LINES),
     "indented": lambda: "\n".join(json.dumps(json.loads(line), indent=2) for line in LINES).encode(),
     "one array": lambda: json.dumps([json.loads(line) for line in LINES], indent=2).encode(),
+    "one array, an event on each line": lambda: b"[\n" + b",\n".join(map(bytes.rstrip, LINES)) + b"\n]\n",
     "offsets": lambda: b"".join(map(in_india, LINES)),
     "a stretch repeated": lambda: b"".join(LINES[:300] + LINES[100:299] + LINES[300:]),
 }
@@ -65,6 +66,22 @@ FORMS = {
 def test_a_file_as_people_save_it_gives_the_records_of_a_clean_one(tmp_path, clean, form):
     records, notes = read(saved(tmp_path, FORMS[form]()))
     assert (facts(records), notes) == (clean, [])
+
+
+def test_repeats_and_a_reversed_order_are_told_apart_without_versions(tmp_path):
+    life = [event(0, pod("a"), "ADDED"), event(1, pending("a")), event(100, running("a", "n"))]
+    once = encode(read(write_events(tmp_path / "once", *life)))
+    assert encode(read(write_events(tmp_path / "twice", *life, *life[:2]))) == once
+    with pytest.raises(UserError, match="line 2: time runs back by 99 s"):
+        read(write_events(tmp_path / "reversed", *reversed(life)))
+
+
+def test_a_faulty_first_line_does_not_cost_a_recording_its_times(tmp_path, clean):
+    records, notes = read(saved(tmp_path, b'{"recorded": "on Monday"}\n' + TEXT))
+    assert facts(records) == clean
+    assert "line 1: not a watch event" in notes[0]
+    with pytest.raises(UserError, match="line 2 has observedAt, and the first event has none"):
+        read(saved(tmp_path, TEXT.replace(b"observedAt", b"observedat", 1)))
 
 
 def test_files_are_merged_by_time_in_whatever_order_they_are_named(tmp_path, clean):
@@ -115,6 +132,7 @@ def test_a_cut_gzip_file_gives_every_line_before_the_cut(tmp_path, clean):
         (b'{"observedAt": "2026-12-31T06:19:00Z", "type": "ADDED"}', "without an object"),
         (b'{"observedAt": "2026-12-31T06:19:00Z", "type": "SETTINGS", "settings": {"batchMax": 0}}', "batchMax"),
         (b'{"observedAt": "2026-12-31T06:19:00Z", "type": "NEW", "v": 2}', "needs a newer podledger"),
+        (json.dumps(event(0, pod("a") | {"kind": "pod"})).encode(), "the kind 'pod' is spelled Pod"),
         (b'{"a":' * 100_000 + b"1" + b"}" * 100_000, "nested deeper"),
         (json.dumps(event(0, pod("a", labels={"a": "x" * MAX_RECORD_BYTES}))).encode(), "over the limit"),
     ],
