@@ -1,7 +1,9 @@
 """Writes a recording to a log, from where that log has got to."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 from producers.writer import LogWriter
@@ -25,7 +27,8 @@ async def publish(
     records: Iterable[Record], writer: LogWriter, settings: Settings, progress: Callable[[int], None]
 ) -> Published:
     result = Published(await writer.begin())
-    for batch in _batches(_with_settings(_not_yet_written(records, result), settings)):
+    batches = _batches(_with_settings(_not_yet_written(records, result), settings))
+    while batch := await _next(batches):
         write = asyncio.ensure_future(writer.write(batch))
         try:
             await asyncio.shield(write)
@@ -35,6 +38,21 @@ async def publish(
         result.written += len(batch)
         progress(result.written + result.skipped)
     return result
+
+
+async def _next(batches: Iterator[list[Record]]) -> list[Record]:
+    """A pipe may stay silent for good. So a thread waits for it, and not one of an executor, which exit would await."""
+    future: Future[list[Record]] = Future()
+    future.set_running_or_notify_cancel()
+
+    def read() -> None:
+        try:
+            future.set_result(next(batches, []))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    return await asyncio.wrap_future(future)
 
 
 def _not_yet_written(records: Iterable[Record], result: Published) -> Iterator[Record]:

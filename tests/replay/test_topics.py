@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import subprocess
 
 import pytest
 from aiokafka import TopicPartition
@@ -16,7 +17,7 @@ from streams.errors import UserError
 from streams.kafka.reader import partition_of
 from streams.log.times import rfc3339
 from tests.support.kafka import Deployment
-from tests.support.processes import SHOP, eventually, get, podledger
+from tests.support.processes import PODLEDGER, SHOP, environment, eventually, get, podledger
 from tests.support.recordings import Result, afternoon, replayed, shop_lines, write_records
 from tests.support.story import T0, Story, node, pending
 from tests.support.workers import HEALTH, Worker
@@ -76,6 +77,20 @@ def test_publishing_again_counts_nothing_twice_and_says_what_it_skipped(tmp_path
     assert (
         replayed(tmp_path / "topics", connection=kafka.connection).outputs == replayed(tmp_path / "file", SHOP).outputs
     )
+
+
+def test_publishing_stops_on_a_signal_while_its_pipe_is_silent(kafka):
+    command = [*PODLEDGER, "publish", "-", *kafka.flags]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, env=environment()) as process:
+        try:
+            # More than a pipe and the reader's buffer hold, so the write returns only once publishing has begun.
+            process.stdin.write(b"".join(shop_lines()[:400]) + b"\n" * 1_000_000)
+            process.stdin.flush()
+            process.terminate()
+            assert process.wait(60) == 1
+        finally:
+            process.kill()
+        assert process.stderr.read().decode().startswith("Error: Publishing was interrupted.")
 
 
 def test_a_crash_between_delivering_a_batch_and_noting_it_counts_no_pod_twice(tmp_path, kafka, monkeypatch):
