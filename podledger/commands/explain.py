@@ -39,7 +39,10 @@ def _explaining(function: Callable[..., None]) -> Callable[..., None]:
 @click.argument("name", metavar="NAMESPACE/NAME")
 @_explaining
 def pod(name: str, **given: Any) -> None:
-    """Each stamp of a pod, where it was nominated and bound, and what it waits for now."""
+    """Each stamp of a pod, where it was nominated and bound, and what it waits for now.
+
+    NAME may also be that of a workload, which stands for its pod that has waited longest, or else its newest.
+    """
     _explain("pod", name if "/" in name else f"default/{name}", **given)
 
 
@@ -81,6 +84,7 @@ def _explain(
             notes.add(f"This may be out of date: {snapshot.coverage.doubt}.")
     finally:
         print_notes(notes)
+    name = past.name
     stories = (pod_stories if kind == "pod" else node_stories)(snapshot, name, past)
     matching = [story for story in stories if story["uid"].startswith(uid or "")]
     if not matching:

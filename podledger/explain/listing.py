@@ -34,11 +34,16 @@ class Filter:
             self.since <= decision.at.timestamp() <= self.until
             and (not self.kinds or decision.__struct_config__.tag in self.kinds)
             and (not self.statuses or getattr(decision, "status", None) in self.statuses)
-            and (not self.reasons or getattr(decision, "reason", None) in self.reasons)
+            and (not self.reasons or not _reasons(decision).isdisjoint(self.reasons))
             and (not self.pod or concerns_pod(decision, self.pod))
             and (not self.node or concerns_node(decision, self.node))
             and (not self.id or self.id in (decision.id, getattr(decision, "launch", None)))
         )
+
+
+def _reasons(decision: Decision) -> set[str]:
+    """A node may stay for several, of which `reason` is only the first."""
+    return {getattr(decision, "reason", ""), *getattr(decision, "reasons", ())}
 
 
 class Listing:

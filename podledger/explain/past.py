@@ -44,8 +44,13 @@ def as_json(decision: Decision) -> Json:
 class Past:
     """`names` holds a pod's `NAMESPACE/NAME`, or a node's name and that of its claim. The page has an empty one."""
 
-    def __init__(self, kind: str = "", *names: str) -> None:
-        self.kind, self.names = kind, set(names)
+    def __init__(self, kind: str = "", name: str = "") -> None:
+        self.kind = kind
+        self.follow(name)
+
+    def follow(self, name: str) -> None:
+        """Starts afresh."""
+        self.name, self.names = name, {name}
         self.decisions: deque[Decision] = deque(maxlen=KEPT)
         self.launches: dict[str, Launch] = {}
         self.timelines: dict[str, Timeline] = {}

@@ -6,6 +6,7 @@ from podledger.explain.figures import Json, pod_row
 from podledger.explain.names import NotFound, near
 from podledger.explain.past import Past, as_json
 from podledger.explain.snapshot import Snapshot
+from producers.files.notes import Notes
 from streams.disruption.tables import STANDING
 from streams.log.decisions import Decision, Disruption, Launch, Nomination, Unschedulable
 from streams.log.decisions.base import Move
@@ -22,6 +23,22 @@ def namesakes(snapshot: Snapshot, name: str, past: Past) -> list[Timeline]:
     namespace, _, bare = name.partition("/")
     kept = {t.uid: t for t in snapshot.tables[TIMELINES].values() if t.name == bare and t.namespace == namespace}
     return sorted((past.timelines | kept).values(), key=lambda t: (t.created, t.deleted is None, t.uid), reverse=True)
+
+
+def stand_in(snapshot: Snapshot, name: str, notes: Notes) -> str | None:
+    """For a workload's `NAMESPACE/NAME`, its pod that has been waiting longest, or else its newest."""
+    namespace, _, bare = name.partition("/")
+    timelines = snapshot.tables[TIMELINES].values()
+    pods = [t for t in timelines if t.namespace == namespace and t.workload.partition("/")[2] == bare and bare]
+    if not pods:
+        return None
+    if waiting := [t for t in pods if t.outcome == "pending"]:
+        chosen = min(waiting, key=lambda t: (t.created, t.name))
+        which = f"pod that has waited longest, of {len(waiting):,} waiting"
+    else:
+        chosen, which = max(pods, key=lambda t: (t.created, t.name)), "newest pod, since none is waiting"
+    notes.add(f"{name} is a {chosen.workload.partition('/')[0]}. This is its {which}.")
+    return f"{namespace}/{chosen.name}"
 
 
 def pod_stories(snapshot: Snapshot, name: str, past: Past) -> list[Json]:

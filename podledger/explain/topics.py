@@ -8,8 +8,9 @@ import msgspec
 from podledger import terminal
 from podledger.explain.names import near
 from podledger.explain.past import Past
-from podledger.explain.pods import namesakes
+from podledger.explain.pods import namesakes, stand_in
 from podledger.explain.snapshot import Snapshot
+from producers.files.notes import Notes
 from streams.errors import UserError
 from streams.kafka.connection import Connection
 from streams.kafka.reader import read_tables, read_topic
@@ -36,9 +37,12 @@ def decoded(values: Iterable[bytes]) -> Iterator[Decision]:
         yield decision
 
 
-async def from_tables(connection: Connection, cluster: str, past: Past) -> Snapshot | None:
+async def from_tables(connection: Connection, cluster: str, past: Past, notes: Notes) -> Snapshot | None:
     """Reads only the decisions made in the object's lifetime. None if the tables do not hold the name."""
-    snapshot, [name] = Snapshot(await read_tables(connection, cluster)), past.names
+    snapshot = Snapshot(await read_tables(connection, cluster))
+    if past.kind == "pod" and not namesakes(snapshot, past.name, past):
+        past.follow(stand_in(snapshot, past.name, notes) or past.name)
+    name = past.name
     if past.kind == "pod" and (timelines := namesakes(snapshot, name, past)):
         born = timelines[-1].created
     elif past.kind == "node" and (machine := snapshot.names.get(name)):

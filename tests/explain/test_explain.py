@@ -9,7 +9,7 @@ from podledger import terminal
 from podledger.cli import main
 from podledger.explain.names import near
 from streams.log.records import encode
-from streams.timelines.timeline import KEPT_AFTER_DELETION
+from streams.timelines.timeline import KEPT_AFTER_DELETION, TIMELINES
 from tests.support.processes import ROOT, SHOP
 from tests.support.sample import HOSTILE, ready_after, recording, sample
 from tests.support.story import DISRUPTED, Story, condition, node, pod, running, when
@@ -46,6 +46,14 @@ def test_a_pod_that_fits_nowhere_is_told_why_with_the_numbers(log):
     [line] = [line for line in told("pod", "default/huge", log).splitlines() if line.startswith("Waiting")]
     assert "(unschedulable)" in line
     assert "64" in line
+
+
+def test_a_workloads_name_stands_for_its_pod_that_has_waited_longest(log):
+    result = run("explain", "pod", "default/app", "--from", log, "-o", "json")
+    assert "default/app is a ReplicaSet. This is its pod that has waited longest" in result.stderr
+    waiting = [t for t in sample().ledger.tables[TIMELINES].values() if t.outcome == "pending"]
+    oldest = min(waiting, key=lambda t: (t.created, t.name))
+    assert orjson.loads(result.stdout)["pods"] == stories("pod", oldest.name, log)
 
 
 def test_pods_that_shared_a_name_are_told_apart(log):
@@ -162,6 +170,8 @@ def test_decisions_are_listed_and_filtered(log):
     assert [row["kind"] for row in listed(log, "--pod", "mover")] == ["disruption"]
     assert [row["kind"] for row in listed(log, "--status", "proposed", "--since", when(50))] == ["launch"]
     assert {row["node"] for row in listed(log, "--kind", "blocked", "--reason", "pod-do-not-disrupt")} == {"kept"}
+    several = next(row for row in everything if len(row.get("reasons", ())) > 1)
+    assert several in listed(log, "--reason", several["reasons"][-1])
     assert {row["kind"] for row in listed(log, "--node", "kept", "--until", when(39))} == {"blocked", "disruption"}
     [launch] = listed(log, "--kind", "launch")
     assert {row["kind"] for row in listed(log, "--id", launch["id"])} == {"launch", "nomination"}

@@ -70,6 +70,7 @@ def test_explain_and_decisions_read_kafka_also_for_pods_that_the_tables_have_for
         eventually(lambda: "default/huge" in follower.output)
         assert "nomination" not in follower.output
     assert explained("pod", "big")["pods"] == from_log
+    assert explained("pod", "app")["pods"][0]["workload"] == "ReplicaSet/app"
     assert [row["kind"] for row in from_log[0]["decisions"]] == ["nomination"]
     assert [found["uid"] for found in explained("pod", "db-0")["pods"]] == ["second"]
     assert [found["uid"] for found in explained("pod", "db-0", "--all")["pods"]] == ["second", "first"]
