@@ -62,14 +62,15 @@ def _print(comparison: "Comparison", a: Path, b: Path) -> None:
             change = ("+" if row.b > row.a else "-") + _spelled(abs(row.b - row.a), row.unit)
         cells = (f"  {row.figure}", _spelled(row.a, row.unit), _spelled(row.b, row.unit), change)
         table.add_row(*map(text, cells), style="dim" if row.a == row.b else "")
-    console.print(table)
+    terminal.print_table(table)
     if comparison.price_estimated:
         console.print("Some prices are estimated from size. Give both replays a --catalog for real ones.")
     if comparison.nodes:
         nodes = terminal.table("node", "last verdict in A", "in B")
         for name, verdicts in list(comparison.nodes.items())[:NODES_SHOWN]:
             nodes.add_row(text(name), *map(text, verdicts))
-        console.print("", nodes)
+        console.print()
+        terminal.print_table(nodes)
         if len(comparison.nodes) > NODES_SHOWN:
             console.print(f"and {len(comparison.nodes) - NODES_SHOWN:,} more nodes, which -o jsonl lists")
     console.print()
