@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 DEAD_LETTER_VERSION = 1
 DEAD_LETTER_BYTES = 64 * 1024
+AT_A_TIME = 32  # Records that are decoded and then applied, while they are still in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ class ClusterFold:
         self._flags = flags.settings if flags.cluster in (None, tables.cluster) else {}
         self._flags_due = bool(self._flags)
 
-    def fold(self, step: Step) -> None:
-        ledger, name = self.ledger, self.ledger.tables.cluster
+    def apply(self, step: Step) -> None:
+        ledger = self.ledger
         for record in self.sequencer.release():
             if self._rebuilding and (record.epoch, record.seq) > self._published:
                 ledger.take()
@@ -66,6 +67,9 @@ class ClusterFold:
             ledger.apply(record)
             if self._flags and not self._rebuilding:
                 self._use_flags(record, step)
+
+    def finish(self, step: Step) -> None:
+        ledger, name = self.ledger, self.ledger.tables.cluster
         output = ledger.take()
         self._published = max(self._published, self.sequencer.last)
         ledger.tables[POSITION].put(ONLY, Position(self.sequencer.last, self._published))
@@ -109,11 +113,12 @@ class PartitionFold:
         """Unless `save` is set, a step in which only time has passed has no messages: it is safe to do again."""
         step = Step()
         touched: dict[str, ClusterFold] = {}
-        for source, batch in batches:
+        # The nodes topic first: it has few records, and then those of pods need not wait for them.
+        for source, batch in sorted(batches, key=lambda entry: entry[0] == PODS):
             self._take_in(source, batch, touched, step)
         rows: list[Message] = []
         for name, cluster in touched.items():
-            cluster.fold(step)
+            cluster.finish(step)
             step.rows[name] = list(cluster.ledger.tables.take_changes())
             for spec, key, row in step.rows[name]:
                 if spec is CLOCK or spec is POSITION:
@@ -137,17 +142,26 @@ class PartitionFold:
         elif first < batch.start:
             self._read[source] = first
             log.error("%s[%d] ends before offset %d, so it was cut or made anew.", topic, number, batch.start)
-        for entry in batch.records:
+        for start in range(0, len(batch.records), AT_A_TIME):
+            for name, cluster in self._sequence(source, batch.records[start : start + AT_A_TIME], step).items():
+                cluster.apply(step)
+                touched[name] = cluster
+        self._next[source] = batch.end
+        self._read[source] = max(self._read[source], batch.end)
+
+    def _sequence(self, source: int, entries: list[ConsumerRecord], step: Step) -> dict[str, ClusterFold]:
+        """Returns the clusters that got a record."""
+        reached: dict[str, ClusterFold] = {}
+        for entry in entries:
             try:
                 record = decode(entry.value)
-                cluster = touched.get(record.cluster) or touched.setdefault(record.cluster, self._open(record.cluster))
+                cluster = reached.get(record.cluster) or reached.setdefault(record.cluster, self._open(record.cluster))
             except BadRecord as error:
                 if entry.offset >= self._read[source]:
                     self._reject(entry, error, step)
             else:
                 cluster.sequencer.push(source, record, entry.offset)
-        self._next[source] = batch.end
-        self._read[source] = max(self._read[source], batch.end)
+        return reached
 
     def _open(self, name: str) -> ClusterFold:
         if name not in self.clusters:
