@@ -80,6 +80,8 @@ def decode(value: bytes | None) -> Record:
         raise BadRecord("malformed", "the record has no format version")
     if record.epoch <= 0:
         raise BadRecord("malformed", "the record has no epoch; write recordings with `podledger publish`")
+    if not 1970 <= record.observed_at.year < 2200:  # A cluster's time never comes back from there.
+        raise BadRecord("malformed", f"the record's time is in the year {record.observed_at.year}")
     if record.settings is not None:
         try:
             Policy().with_settings(record.settings)

@@ -1,10 +1,14 @@
 """Parts that several kinds share."""
 
-from msgspec import Struct, field
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
 
 from streams.log.times import Timestamp
 
-Quantity = str | int | float
+# The API server keeps to these ranges, and the folds count on them. A file need not.
+Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
+Quantity = str | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | float
 Quantities = dict[str, Quantity]
 Labels = dict[str, str]
 
@@ -61,7 +65,7 @@ class Requirement(Part):
     key: str
     operator: str
     values: tuple[str, ...] = ()
-    min_values: int | None = None
+    min_values: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
 
 
 class LabelSelector(Part):

@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from streams.log.objects.common import Condition, Metadata, Part, Quantities, Requirement, Resource, Taint
+from streams.log.objects.common import Condition, Int32, Metadata, Part, Quantities, Requirement, Resource, Taint
 from streams.log.times import Timestamp
 
 
@@ -58,7 +58,7 @@ class NodeClaimTemplate(Part):
 
 
 class Budget(Part):
-    nodes: str | int = "10%"
+    nodes: str | Int32 = "10%"
     reasons: tuple[str, ...] | None = None
     schedule: str | None = None
     duration: str | None = None
@@ -74,8 +74,8 @@ class NodePoolSpec(Part):
     template: NodeClaimTemplate = field(default_factory=NodeClaimTemplate)
     disruption: DisruptionSpec = field(default_factory=DisruptionSpec)
     limits: Quantities = {}
-    weight: int = 0
-    replicas: int | None = None
+    weight: Int32 = 0
+    replicas: Int32 | None = None
 
 
 class NodePoolStatus(Part):

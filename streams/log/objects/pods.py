@@ -4,6 +4,7 @@ from msgspec import field
 
 from streams.log.objects.common import (
     Condition,
+    Int32,
     Labels,
     LabelSelector,
     Metadata,
@@ -21,8 +22,8 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class Port(Part):
-    container_port: int = 0
-    host_port: int = 0
+    container_port: Int32 = 0
+    host_port: Int32 = 0
     host_ip: str = field(default="", name="hostIP")
     protocol: str = ""
 
@@ -42,7 +43,7 @@ class Toleration(Part):
 
 
 class PreferredNodeTerm(Part):
-    weight: int
+    weight: Int32
     preference: NodeSelectorTerm
 
 
@@ -61,7 +62,7 @@ class PodAffinityTerm(Part):
 
 
 class PreferredPodTerm(Part):
-    weight: int
+    weight: Int32
     pod_affinity_term: PodAffinityTerm
 
 
@@ -77,11 +78,11 @@ class Affinity(Part):
 
 
 class Spread(Part):
-    max_skew: int
+    max_skew: Int32
     topology_key: str
     when_unsatisfiable: str
     label_selector: LabelSelector | None = None
-    min_domains: int | None = None
+    min_domains: Int32 | None = None
     node_affinity_policy: str = ""
     node_taints_policy: str = ""
     match_label_keys: tuple[str, ...] = ()
@@ -122,7 +123,7 @@ class PodSpec(Part, weakref=True, gc=True, eq=False):
     scheduling_gates: tuple[Named, ...] = ()
     scheduler_name: str = ""
     host_network: bool = False
-    priority: int = 0
+    priority: Int32 = 0
 
     def __post_init__(self) -> None:
         if self.volumes:
@@ -195,16 +196,16 @@ class DaemonSet(Resource):
 
 class PdbSpec(Part):
     selector: LabelSelector | None = None
-    min_available: int | str | None = None
-    max_unavailable: int | str | None = None
+    min_available: Int32 | str | None = None
+    max_unavailable: Int32 | str | None = None
     unhealthy_pod_eviction_policy: str = ""
 
 
 class PdbStatus(Part):
-    disruptions_allowed: int = 0
-    current_healthy: int = 0
-    desired_healthy: int = 0
-    expected_pods: int = 0
+    disruptions_allowed: Int32 = 0
+    current_healthy: Int32 = 0
+    desired_healthy: Int32 = 0
+    expected_pods: Int32 = 0
 
 
 class PodDisruptionBudget(Resource):

@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from streams.log.objects.common import NodeSelector, Part, Resource
+from streams.log.objects.common import Int32, NodeSelector, Part, Resource
 from streams.log.objects.pods import Present
 
 
@@ -55,7 +55,7 @@ class StorageClass(Resource):
 
 
 class AttachLimit(Part):
-    count: int | None = None
+    count: Int32 | None = None
 
 
 class CsiDriver(Part):
