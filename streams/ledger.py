@@ -78,9 +78,13 @@ class Ledger:
         self.advance(at, inclusive=record.type == "HEARTBEAT")
         if found is None:
             self._mark(record)
-        elif found.metadata.uid not in cluster.deleted:
-            if cluster.coverage.listing and type(found).__name__ in cluster.coverage.listing:
-                self._lists.add(type(found).__name__, found.metadata.uid)
+            return
+        uid = found.metadata.uid
+        if cluster.coverage.listing and type(found).__name__ in cluster.coverage.listing:
+            self._lists.add(type(found).__name__, uid)
+            if uid in cluster.deleted and _is_listed(record):
+                cluster.unbury(uid)  # etcd was restored, or a CRD was away for a moment.
+        if uid not in cluster.deleted:
             if isinstance(found, Pod):
                 self._change_pod(found, record)
             else:
@@ -176,7 +180,7 @@ class Ledger:
         new = pod_state(pod, cluster.now)
         old = cluster.pods.get(new.uid)
         if old is None or not _is_older(new.version, old.version, record):
-            if new != old:
+            if old is None or new.version != old.version or new != old:
                 cluster.pods.put(new.uid, new)
                 if old is None or replace(new, version=old.version) != old:
                     for hook in self._pod_hooks:
@@ -217,10 +221,13 @@ class Ledger:
             stage.object_changed(old, None)
 
 
+def _is_listed(record: Record) -> bool:
+    return record.late and record.type == "ADDED"
+
+
 def _is_older(version: str, known: str, record: Record) -> bool:
     """Versions of one object compare as numbers. A list always wins, since restoring etcd takes them back."""
-    listed = record.late and record.type == "ADDED"
-    return not listed and bool(version) and (len(version), version) < (len(known), known)
+    return not _is_listed(record) and bool(version) and (len(version), version) < (len(known), known)
 
 
 def _same_but_for_version(old: Resource, new: Resource) -> bool:

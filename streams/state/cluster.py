@@ -82,3 +82,7 @@ class Cluster:
         self._deletions.append(uid)
         if len(self._deletions) > TOMBSTONES:
             self.deleted.drop(self._deletions.popleft())
+
+    def unbury(self, uid: str) -> None:
+        self.deleted.drop(uid)
+        self._deletions.remove(uid)

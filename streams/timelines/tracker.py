@@ -6,8 +6,9 @@
 """
 
 import heapq
-from copy import copy
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from streams.log.objects.nodes import Node
 from streams.log.objects.pods import Pod, PodCondition
@@ -42,6 +43,8 @@ class Tracker:
     def saw(self, pod: Pod, state: PodState, late: bool) -> None:
         known = self._timelines.get(state.uid)
         if known is not None and known.outcome != "pending":
+            if known.deleted is not None:
+                self._bring_back(known)
             return
         scheduled = ready = _ABSENT
         for condition in pod.status.conditions:
@@ -54,7 +57,7 @@ class Tracker:
             late = late or state.phase != "Pending"
             timeline = self._begin(state, ready, late or (scheduled is not _ABSENT and not pod.spec.scheduling_gates))
         else:
-            timeline = copy(known)
+            timeline = replace(known)
 
         if pod.spec.scheduling_gates:
             timeline.gated = True
@@ -84,7 +87,7 @@ class Tracker:
                 continue
             if known.attempted is not None and (known.target, known.verdict) == (attempt.target, attempt.detail):
                 continue
-            timeline = copy(known)
+            timeline = replace(known)
             timeline.target, timeline.verdict = attempt.target, attempt.detail
             timeline.pool = attempt.pool
             if timeline.attempted is None:
@@ -95,7 +98,7 @@ class Tracker:
             self._put(timeline)
 
     def deleted(self, uid: str, inferred: bool) -> None:
-        timeline = copy(self._timelines[uid])
+        timeline = replace(self._timelines[uid])
         timeline.deleted, timeline.inferred, timeline.waiting_for = self._cluster.now, inferred, ""
         if timeline.outcome == "pending":
             self._end(timeline, "deleted")
@@ -105,9 +108,16 @@ class Tracker:
         if len(self._deleted) > KEPT_AFTER_DELETION:
             self._timelines.drop(heapq.heappop(self._deleted)[1])
 
+    def _bring_back(self, known: Timeline) -> None:
+        """Its wait has been counted, and stays as it ended."""
+        self._deleted = sorted(entry for entry in self._deleted if entry[1] != known.uid)
+        timeline = replace(known)
+        timeline.deleted, timeline.inferred = None, False
+        self._put(timeline)
+
     def _begin(self, state: PodState, ready: PodCondition, late: bool) -> Timeline:
         now, template = self._cluster.now, state.template
-        created = min(state.created, now) if late else now
+        created = min(max(state.created, 0.0), now) if late else now
         started = ready.last_transition_time.timestamp() if state.ready and ready.last_transition_time else created
         before_log = state.phase != "Pending" and started <= self._cluster.began
         return Timeline(state.uid, template.namespace, state.name, template.workload, created, sampled=not before_log)
@@ -188,7 +198,7 @@ def _terminal_outcome(state: PodState) -> Outcome:
 def _containers_started(pod: Pod, now: float) -> float | None:
     states = [status.state for status in pod.status.container_statuses if status.state]
     starts = [state.running.started_at for state in states if state.running and state.running.started_at]
-    return min(max(starts).timestamp(), now) if starts else None
+    return min(max(max(starts).timestamp(), 0.0), now) if starts else None
 
 
 def _waiting_for(pod: Pod, scheduled: PodCondition) -> str:

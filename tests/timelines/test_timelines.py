@@ -314,3 +314,21 @@ def test_stamps_never_run_backwards_or_change_whatever_the_clocks_say(events):
 
     assert all(value >= 0 for value in story.scrape().values())
     assert all(story.metric(f"{name}_count") in (None, 1) for name in (DECISION, BOUND, STARTUP))
+
+
+def test_a_list_brings_back_what_a_restore_of_etcd_undeleted_and_counts_nothing_twice():
+    story = Story(node("a")).see(1, pod("p", created=1)).see(2, running("p", "a", 2, 2, created=1))
+    story.delete(3, running("p", "a"), node("a")).see(4, running("p", "a"), node("a"))
+    assert not story.ledger.cluster.pods
+
+    story.list(5, "Node", node("a")).list(5, "Pod", running("p", "a"))
+    assert list(story.ledger.cluster.pods) == ["uid-p"]
+    assert story.metric("operator_node_status_condition_count", name="a") == 1
+    assert (story.timeline("p").deleted, story.metric(f"{STARTUP}_count")) == (None, 1)
+    assert story.list(6, "Pod").timeline("p").deleted == T0 + 6
+
+
+def test_a_creation_time_before_the_calendar_still_gives_a_row():
+    story = Story(pod("p", creationTimestamp="0001-01-01T00:00:00+14:00"))
+
+    assert story.timeline("p").as_row("c")["createdAt"].startswith("1970")
