@@ -8,7 +8,7 @@ from typing import Any
 import uvloop
 from aiokafka.errors import KafkaError
 
-from streams.errors import UserError
+from streams.kafka.failures import explained
 
 
 def run(main: Coroutine[Any, Any, None]) -> bool:
@@ -28,8 +28,8 @@ def run(main: Coroutine[Any, Any, None]) -> bool:
             await task
         except asyncio.CancelledError:
             return False
-        except KafkaError as error:
-            raise UserError(f"Kafka failed a request ({error!r}). Check the broker and its ACLs, then retry.") from None
+        except (KafkaError, TimeoutError) as error:
+            raise explained(error) from None
         return True
 
     return uvloop.run(guarded())

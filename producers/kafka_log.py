@@ -12,13 +12,14 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from aiokafka import TopicPartition
-from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
+from aiokafka.errors import KafkaError
 from msgspec.structs import replace
 
 from producers.writer import Interrupted
 from streams.errors import UserError
 from streams.kafka import registry, sending
 from streams.kafka.connection import Connection, Unreachable
+from streams.kafka.failures import explained, is_denial
 from streams.kafka.patches import stop_producer
 from streams.kafka.registry import TAKEOVER_AFTER, Claim, Lease, open_registry
 from streams.kafka.topics import SOURCES, ensure_topics
@@ -68,9 +69,9 @@ class KafkaLog:
                     await self._stand_by()
                 async with asyncio.timeout(DELIVERY_LIMIT):
                     self._lease = await self._take_over()
-            except TopicAuthorizationFailedError as error:
-                raise UserError(f"Kafka denies access to {error.args[0]}. Grant Read and Write on it.") from None
             except (KafkaError, TimeoutError, Unreachable) as error:
+                if is_denial(error):
+                    raise explained(error) from None
                 log.warning("Waiting for Kafka at %s (%s)", self._connection.broker, type(error).__name__)
                 await asyncio.sleep(2)
         self._has_written, self._seq, self._reached = True, 0, self._lease.until
@@ -80,7 +81,7 @@ class KafkaLog:
         if not batch:
             return
         assert self._lease is not None, "begin() comes first"
-        reached = max(self._reached, batch[-1].observed_at.timestamp())
+        reached = self._reached = max(self._reached, batch[-1].observed_at.timestamp())
         try:
             async with asyncio.timeout(DELIVERY_LIMIT):
                 # A watcher promises its times before it uses them, so that a successor's only rise. A recording
@@ -91,11 +92,14 @@ class KafkaLog:
                 if not self._live:
                     await self._renew(reached)
         except BaseException as error:
-            self._lease = None
+            # A watcher that is stopped in mid-write still ends its log, or readers would wait for the rest of it.
+            if not (self._live and isinstance(error, asyncio.CancelledError)):
+                self._lease = None
+            if is_denial(error):
+                raise explained(error) from None
             if isinstance(error, KafkaError | TimeoutError):
                 raise Interrupted(f"Kafka did not take the records ({type(error).__name__})") from error
             raise
-        self._reached = reached
 
     async def close(self) -> None:
         with suppress(KafkaError, TimeoutError):

@@ -50,7 +50,8 @@ class KafkaProcess:
         if self._child is not None:
             self._child.send_signal(how)
             try:
-                await asyncio.wait_for(self.exited(), 30)
+                async with asyncio.timeout(30):
+                    await self.exited()
             except TimeoutError:
                 self._child.kill()
                 self._child.wait()

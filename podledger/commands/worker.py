@@ -14,6 +14,7 @@ from streams.kafka.connection import Connection
 from streams.log.policy import Policy, Settings, as_settings
 
 _SECONDS = click.FloatRange(0, min_open=True)
+_STALL = click.FloatRange(12)  # An idle partition shows progress every 10 s.
 
 
 @click.command("worker")
@@ -24,7 +25,7 @@ _SECONDS = click.FloatRange(0, min_open=True)
 @options.option(
     "--session-timeout", type=_SECONDS, default=10.0, help="Seconds until a silent worker's partitions move."
 )
-@options.option("--stall-timeout", type=_SECONDS, default=120.0, help="Seconds without progress until /healthz fails.")
+@options.option("--stall-timeout", type=_STALL, default=120.0, help="Seconds without progress until /healthz fails.")
 @publish_events
 @kubernetes_options
 @kafka_options()

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from streams.errors import UserError
 from streams.log.records import CLUSTER_NAME
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -39,6 +40,14 @@ def group(name: str, build: Callable[..., Any], **options: Decorator) -> Decorat
         return grouped
 
     return decorate
+
+
+def secret(file: Path | None, variable: str) -> str:
+    """From its file, or else from the environment. Never from a flag: other users can read a process's arguments."""
+    try:
+        return file.read_text("utf-8-sig").rstrip("\r\n") if file else os.environ.get(variable, "")
+    except UnicodeDecodeError:
+        raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def _check_cluster(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:

@@ -1,6 +1,5 @@
 """How to reach Kafka. The command gets a `connection`, whose `broker` is empty if none was given."""
 
-import os
 import pkgutil
 import ssl
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import click
 
-from podledger.options import FILE, Decorator, group, option
+from podledger.options import FILE, Decorator, group, option, secret
 from streams.errors import UserError
 from streams.kafka.connection import MECHANISMS, Connection, Sasl
 
@@ -74,10 +73,7 @@ def _sasl(
             return Sasl(sasl_mechanism, token=pkgutil.resolve_name(sasl_token_provider or ""))
         except (ImportError, AttributeError, ValueError) as error:
             raise UserError(f"OAUTHBEARER needs --sasl-token-provider MODULE:FUNCTION ({error}).") from None
-    # There is no flag for the password, because other users can read a process's arguments.
-    password = os.environ.get("PODLEDGER_SASL_PASSWORD", "")
-    if sasl_password_file:
-        password = sasl_password_file.read_text("utf-8-sig").rstrip("\r\n")
+    password = secret(sasl_password_file, "PODLEDGER_SASL_PASSWORD")
     if not (sasl_username and password):
         raise UserError(f"{sasl_mechanism} needs --sasl-username, and --sasl-password-file or PODLEDGER_SASL_PASSWORD.")
     return Sasl(sasl_mechanism, sasl_username, password)

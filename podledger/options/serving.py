@@ -1,7 +1,6 @@
 """Where a worker serves its metrics and its page. The command gets a `serving`."""
 
 import ipaddress
-import os
 import socket
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from podledger.options import FILE, group, option
+from podledger.options import FILE, group, option, secret
 from podledger.ports import listen
 from streams.metrics.samples import DEFAULT_MAX_PODS
 
@@ -43,7 +42,7 @@ class Serving:
 
 
 def _serving(host: str, port: int, token_file: Path | None, advertise_url: str | None, max_pod_series: int) -> Serving:
-    token = token_file.read_text("utf-8-sig") if token_file else os.environ.get("PODLEDGER_TOKEN", "")
+    token = secret(token_file, "PODLEDGER_TOKEN")
     return Serving(host, port, token.strip(), advertise_url or "", max_pod_series)
 
 

@@ -35,7 +35,7 @@ POLL_EVERY = 0.05  # Gathers the heartbeats of many idle clusters into one fetch
 
 
 class Shards(Protocol):
-    def assigned(self, partitions: set[int]) -> None: ...
+    def assigned(self, partitions: set[int], generation: int) -> None: ...
 
     def wanted(self) -> dict[TopicPartition, int]: ...
 
@@ -92,7 +92,12 @@ class _Consumer(driver.Consumer):
     async def _drain_messages(self, fetcher: Any) -> None:
         while not (self.should_stop or fetcher.should_stop):
             began = time.monotonic()
-            batches, ends = await self._in_thread(self._thread.poll(self.app.shards.wanted()))
+            try:
+                batches, ends = await self._in_thread(self._thread.poll(self.app.shards.wanted()))
+            except KafkaError as error:
+                # Not a crash, which would close the thread's loop under those who still use it.
+                self.app.refusal = error
+                return
             self.app.shards.polled(ends)
             await self._hand_over(batches)
             await asyncio.sleep(began + POLL_EVERY - time.monotonic())
@@ -119,7 +124,8 @@ class _Consumer(driver.Consumer):
                 and not self.app.rebalancing
             )
         try:
-            await asyncio.wait_for(self._in_thread(consumer.commit(offsets)), 5)
+            async with asyncio.timeout(5):
+                await self._in_thread(consumer.commit(offsets))
         except (KafkaError, IllegalStateError, TimeoutError):
             return False
         return True
@@ -137,9 +143,9 @@ class _Tables(TableManager):
         self._tables_finalized.set()
         self._tables_registered.set()
 
-    async def on_rebalance(self, assigned: set[TP], *_: object) -> None:
+    async def on_rebalance(self, assigned: set[TP], _revoked: set[TP], _new: set[TP], generation: int) -> None:
         app = self.app
-        app.shards.assigned({tp.partition for tp in assigned})
+        app.shards.assigned({tp.partition for tp in assigned}, generation)
         app.flow_control.resume()
         app.consumer.resume_flow()
         await app._fetcher.maybe_start()
@@ -157,6 +163,7 @@ class _Boot(faust.app.BootStrategy):
 
 class App(faust.App):
     BootStrategy = _Boot
+    refusal: KafkaError | None = None  # What the consumer has given up on. It retries all that may pass.
 
     def __init__(self, connection: Connection, shards: Shards, topics: list[str], **consumer_options: Any) -> None:
         super().__init__(
@@ -174,6 +181,11 @@ class App(faust.App):
         self.connection, self.shards = connection, shards
         self.consumer_options = {"group_id": connection.prefix, **consumer_options}
         self.source = self.topic(*topics, key_serializer="raw", value_serializer=_BatchCodec(), acks=False)
+
+    async def on_started(self) -> None:
+        """Only fetching shows that Kafka refuses the worker its group, so it cannot wait for an assignment."""
+        await super().on_started()
+        await self._fetcher.maybe_start()
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)

@@ -2,11 +2,12 @@
 
 from msgspec.structs import replace
 
-from streams.agents.shard import commit, transactional_producer
+from streams.agents.shard import commit, fence, transactional_producer
 from streams.errors import UserError
 from streams.kafka import changelog, sending
 from streams.kafka.changelog import CURSOR, PARTITION, POSITION, Position
 from streams.kafka.connection import Connection
+from streams.kafka.group import describe_group
 from streams.kafka.patches import stop_producer
 from streams.kafka.reader import partition_of
 from streams.kafka.topics import require_topics
@@ -16,9 +17,8 @@ from streams.state.cluster import ONLY
 async def empty_tables(connection: Connection, cluster: str | None) -> int:
     """Of one cluster or of all. Returns the number of rows removed."""
     numbers = [await partition_of(connection, cluster)] if cluster else range(await require_topics(connection))
-    async with connection.admin() as admin:
-        (described,) = await admin.describe_consumer_groups([connection.prefix])
-    if members := described.to_object()["groups"][0]["members"]:
+    members, _ = await describe_group(connection)
+    if members:
         raise UserError(f"{len(members)} worker(s) are running. Stop them first.")
     return sum([await _empty(connection, number, cluster) for number in numbers])
 
@@ -26,7 +26,7 @@ async def empty_tables(connection: Connection, cluster: str | None) -> int:
 async def _empty(connection: Connection, number: int, cluster: str | None) -> int:
     producer = transactional_producer(connection, number)
     try:
-        await producer.start()
+        await fence(producer)
         messages: list[sending.Message] = []
         removed = 0
         for key, value in (await changelog.read_rows(connection, number)).items():

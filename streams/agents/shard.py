@@ -19,7 +19,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from streams.agents.batch import Batch
 from streams.agents.committed import Committed
@@ -28,6 +28,7 @@ from streams.errors import UserError
 from streams.kafka import changelog, sending
 from streams.kafka.changelog import Cursor
 from streams.kafka.connection import Connection
+from streams.kafka.failures import cause_of, explained, is_denial
 from streams.kafka.patches import stop_producer
 from streams.kafka.reader import read_settings
 from streams.kafka.topics import SOURCES
@@ -36,7 +37,8 @@ from streams.log.sequencer import NODES, PODS
 
 log = logging.getLogger(__name__)
 
-BACKLOG = 5000  # Records of one topic in memory, beyond which it is not fetched.
+# Records of one topic in memory, beyond which it is not fetched. A larger step writes each busy row less often.
+BACKLOG = 20_000
 TRANSACTION_LIMIT = 60
 SAVE_EVERY = 10.0
 STEP_EVERY = 0.1  # A transaction costs about as much as a hundred records.
@@ -47,6 +49,16 @@ RETRY_AFTER_FAULT = 30.0
 def transactional_producer(connection: Connection, partition: int) -> AIOKafkaProducer:
     name = connection.topic(f"partition-{partition}")
     return connection.producer(transactional_id=name, transaction_timeout_ms=TRANSACTION_LIMIT * 1000)
+
+
+async def fence(producer: AIOKafkaProducer) -> None:
+    """Starts the producer. aiokafka alone would look for a transaction coordinator for ever."""
+    try:
+        async with asyncio.timeout(TRANSACTION_LIMIT):
+            await producer.start()
+    except TimeoutError:
+        advice = "with fewer than 3 brokers, lower their transaction.state.log.replication.factor and min.isr"
+        raise KafkaTimeoutError(f"no transaction coordinator answers; {advice}") from None
 
 
 async def commit(
@@ -112,8 +124,12 @@ class Shard:
             try:
                 await self._work(producer, await self._restore(producer))
             except (KafkaError, TimeoutError) as error:
-                log.warning("Partition %d starts over after %r", self.number, error.__cause__ or error)
-                pause = RETRY_AFTER
+                if is_denial(error):
+                    log.error("Partition %d is stuck: %s", self.number, explained(error))
+                    pause = RETRY_AFTER_FAULT
+                else:
+                    log.warning("Partition %d starts over after %r", self.number, cause_of(error))
+                    pause = RETRY_AFTER
             except Exception as error:
                 # Not an exit: the next worker would fail on the same record, and take its clusters down too.
                 log.error("Partition %d is stuck: %s", self.number, error, exc_info=not isinstance(error, UserError))
@@ -130,8 +146,7 @@ class Shard:
 
     async def _restore(self, producer: AIOKafkaProducer) -> PartitionFold:
         around, began = self._around, time.monotonic()
-        async with asyncio.timeout(TRANSACTION_LIMIT):
-            await producer.start()
+        await fence(producer)
         rows = await changelog.read_rows(around.connection, self.number, progress=self._note_progress)
         count, recorded = len(rows), await read_settings(around.connection, self.number)
         loop = asyncio.get_running_loop()
@@ -153,6 +168,8 @@ class Shard:
             self._arrived.clear()
             batches, self._inbox, began = self._inbox, [], time.monotonic()
             step = await loop.run_in_executor(self._around.threads, fold.fold, batches, began > saved + SAVE_EVERY)
+            if batches or not (self.lag(PODS) or self.lag(NODES)):
+                self._note_progress()
             del batches
             self._held = [fold.held(PODS), fold.held(NODES)]
             if step.messages:
@@ -164,7 +181,6 @@ class Shard:
 
     def _show(self, step: Step, cursor: Cursor) -> None:
         self.cursor = cursor
-        self._note_progress()
         self._clusters.update(step.rows)
         for cluster, changes in step.rows.items():
             self._around.committed.apply(cluster, changes)

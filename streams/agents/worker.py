@@ -17,6 +17,7 @@ from streams.agents.overrides import App
 from streams.agents.shard import Shard, Surroundings
 from streams.errors import UserError
 from streams.kafka.connection import Connection
+from streams.kafka.failures import explained
 from streams.kafka.topics import SOURCES, ensure_topics
 from streams.log.decisions import Decision
 from streams.state.tables import Tables
@@ -44,6 +45,7 @@ class Worker:
         self.on_decisions: list[Callable[[list[Decision]], None]] = []  # Called with each committed batch of them.
         self._session_timeout, self._stall_timeout = session_timeout, stall_timeout
         self._confirmed: float | None = None  # When Kafka last showed that this worker is in the group.
+        self._generation = 0  # Of the group, at the last assignment.
         self._polled = time.monotonic()
         self._leaving: set[asyncio.Future[None]] = set()
         self._assignor = Assignor(url)
@@ -69,15 +71,17 @@ class Worker:
 
     async def run(self) -> None:
         await ensure_topics(self.connection)
+        reporting = asyncio.ensure_future(self._report_absences())
         try:
             await self._app.start()
-            while not self._app.crashed:
-                await asyncio.sleep(min(self._session_timeout / 5, 1))
+            while not (failure := self._app.refusal or self._app.crash_reason):
                 await self._confirm_membership()
-            raise UserError(f"The worker's consumer failed ({self._app.crash_reason!r}). Check Kafka and its ACLs.")
+                await asyncio.sleep(min(self._session_timeout / 5, 1))
+            raise explained(failure)
         finally:
-            self.assigned(set())
-            await asyncio.gather(*self._leaving, return_exceptions=True)
+            reporting.cancel()
+            self._give_up(set(self.shards))
+            await asyncio.gather(reporting, *self._leaving, return_exceptions=True)
             await self._app.stop()
 
     def cluster_names(self) -> list[str]:
@@ -109,15 +113,14 @@ class Worker:
     def is_member(self) -> bool:
         return self._confirmed is not None and time.monotonic() < self._confirmed + self._session_timeout
 
-    def assigned(self, partitions: set[int]) -> None:
-        self._confirmed = time.monotonic()
+    def assigned(self, partitions: set[int], generation: int) -> None:
+        if generation != self._generation + 1:
+            # In a generation that this worker missed, others had its partitions, so its tables may be behind theirs.
+            self._give_up(set(self.shards))
+        self._generation, self._confirmed = generation, time.monotonic()
         if partitions != self.shards.keys() and partitions:
             log.info("Working on partitions %s", ", ".join(map(str, sorted(partitions))))
-        for number in self.shards.keys() - partitions:
-            task = self.shards.pop(number).task
-            task.cancel()
-            self._leaving.add(task)
-            task.add_done_callback(self._leaving.discard)
+        self._give_up(self.shards.keys() - partitions)
         for number in partitions - self.shards.keys():
             self.shards[number] = Shard(number, self._surroundings)
 
@@ -129,6 +132,32 @@ class Worker:
         for partition, end in ends.items():
             if shard := self.shards.get(partition.partition):
                 shard.ends[shard.inputs.index(partition)] = end
+
+    def _give_up(self, partitions: set[int]) -> None:
+        for number in partitions:
+            task = self.shards.pop(number).task
+            task.cancel()
+            self._leaving.add(task)
+            task.add_done_callback(self._leaving.discard)
+
+    async def _report_absences(self) -> None:
+        """aiokafka retries an outage or a refused login for ever, and names neither."""
+        reported, present = "", time.monotonic()
+        while True:
+            await asyncio.sleep(1)
+            if self.is_member():
+                if reported:
+                    log.info("The worker is in its group again.")
+                reported, present = "", time.monotonic()
+            elif time.monotonic() > present + self._session_timeout:  # Longer than a rebalance takes.
+                cause = "Kafka answers, so check its advertised.listeners and offsets.topic.replication.factor."
+                try:
+                    await self.connection.check()
+                except UserError as error:
+                    cause = str(error)
+                if cause != reported and not self.is_member():
+                    log.warning("The worker is not in its group, and keeps trying. %s", cause)
+                reported, present = cause, time.monotonic()
 
     async def _confirm_membership(self) -> None:
         """The group's offsets are for tools that watch lag. Workers resume from the tables, never from these."""

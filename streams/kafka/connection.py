@@ -106,7 +106,7 @@ class Connection:
             await client.start()
             yield client
         finally:
-            await client.close()
+            await patches.finish(client.close())
 
     async def check(self) -> None:
         """Raises a `UserError` that names the cause. aiokafka itself reports every cause as "unable to bootstrap"."""

@@ -1,6 +1,7 @@
 """Every change to aiokafka's internals, for the pinned version. `tests/agents/test_overrides.py` shows each fault."""
 
 import asyncio
+from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -33,16 +34,34 @@ def _close(link: AIOKafkaConnection, *arguments: Any, **options: Any) -> Any:
     return stock_close(link, *arguments, **options)
 
 
+async def finish(closing: Coroutine[Any, Any, None]) -> None:
+    """aiokafka swallows a cancellation that comes while a client closes. Here it is raised once the client has."""
+    task = asyncio.ensure_future(closing)
+    try:
+        await asyncio.shield(task)
+    finally:
+        await asyncio.wait([task])
+
+
 async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
+    await finish(_stop_consumer(consumer))
+
+
+async def stop_producer(producer: AIOKafkaProducer) -> None:
+    await finish(_stop_producer(producer))
+
+
+async def _stop_consumer(consumer: AIOKafkaConsumer) -> None:
     """aiokafka lets the cancellation of its own retries escape from `stop`, and then leaves its sockets open."""
     await asyncio.wait([asyncio.ensure_future(consumer.stop())], timeout=3)
     await consumer._client.close()
 
 
-async def stop_producer(producer: AIOKafkaProducer) -> None:
+async def _stop_producer(producer: AIOKafkaProducer) -> None:
     """`stop` alone waits for undelivered batches, which an idempotent producer retries for ever."""
     with suppress(KafkaError, TimeoutError):
-        await asyncio.wait_for(producer.stop(), 2)
+        async with asyncio.timeout(2):
+            await producer.stop()
     if sender := producer._sender.sender_task:
         # The first cancellation only makes the sender wait for its requests.
         while not sender.done():

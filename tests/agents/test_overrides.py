@@ -126,6 +126,22 @@ def test_a_worker_fetches_again_what_faust_drops(kafka):
     assert any(batch.records for batch in dropped)
 
 
+def test_a_worker_keeps_its_tables_through_a_rebalance_unless_it_missed_one(kafka):
+    kafka.publish("c", Story(pod("p"), twin=False).records)
+
+    async def scenario():
+        async with running(Worker(kafka.connection)) as worker:
+            await until(worker.cluster_names)
+            shard, generation = worker.shards[0], worker._generation
+            worker.assigned({0, 1}, generation + 1)
+            assert worker.shards[0] is shard
+            worker.assigned({0, 1}, generation + 3)
+            assert not worker.ready
+            await until(lambda: worker.ready and worker.snapshot("c")[PODS])
+
+    asyncio.run(scenario())
+
+
 def test_stock_faust_restores_and_consumes_aborted_writes(kafka, tmp_path):
     async def scenario():
         source, rows, seen = await create(kafka.connection, "source"), await create(kafka.connection, "rows"), []
@@ -201,6 +217,21 @@ def test_aiokafka_cannot_read_past_a_compacted_transaction_marker(kafka, monkeyp
         return await changelog.read_rows(connection, 0)
 
     assert asyncio.run(scenario()) == {b"key": b"last"}
+
+
+def test_aiokafka_swallows_a_cancellation_while_it_closes_and_podledger_does_not(kafka):
+    async def is_cancelled(close):
+        producer = kafka.connection.producer()
+        await producer.start()
+        closing = asyncio.ensure_future(close(producer))
+        await asyncio.sleep(0)
+        closing.cancel()
+        await asyncio.wait([closing])
+        await stop_producer(producer)
+        return closing.cancelled()
+
+    assert not asyncio.run(is_cancelled(lambda producer: producer.client.close()))
+    assert asyncio.run(is_cancelled(stop_producer))
 
 
 def test_a_producer_closes_although_its_broker_is_gone(tmp_path):

@@ -57,6 +57,22 @@ def test_a_second_watcher_takes_over_and_the_first_resumes_after_it(kafka):
     assert told == [("START", 0), ("START", 2), ("HEARTBEAT", 4), ("END", 4), ("START", 5), ("END", 5)]
 
 
+def test_a_watcher_that_is_stopped_in_mid_write_still_ends_its_log(kafka):
+    async def scenario():
+        async with kafka_log(kafka.connection, "a") as watcher:
+            await watcher.begin()
+            await watcher.write([marker("START", 0)])
+            writing = asyncio.ensure_future(watcher.write([marker("HEARTBEAT", 0.5)]))
+            await asyncio.sleep(0)
+            writing.cancel()
+            await asyncio.wait([writing])
+
+    asyncio.run(scenario())
+
+    last = read(kafka, "a")[-1]
+    assert (last.type, last.observed_at.timestamp() - T0) == ("END", 0.5)
+
+
 def test_a_recording_cannot_displace_a_running_watcher(kafka):
     async def scenario():
         async with kafka_log(kafka.connection, "a") as watcher, kafka_log(kafka.connection, "a", live=False) as file:

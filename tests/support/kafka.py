@@ -18,6 +18,11 @@ from streams.kafka.reader import read_topic
 
 # Compaction within seconds, and sessions short enough to wait out.
 QUICK = {"log.cleaner.backoff.ms": 200, "group.min.session.timeout.ms": 1000}
+# Everything is allowed until a test denies it.
+ACLS = {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "allow.everyone.if.no.acl.found": "true",
+}
 
 
 class Broker:
@@ -76,7 +81,7 @@ class Deployment:
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    with Broker(tmp_path_factory.mktemp("kafka")) as running:
+    with Broker(tmp_path_factory.mktemp("kafka"), **ACLS) as running:
         yield running.address
 
 

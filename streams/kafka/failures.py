@@ -1,0 +1,31 @@
+"""Kafka's errors, as what the operator can do about them."""
+
+from aiokafka import errors
+
+from streams.errors import UserError
+
+_GRANTS = {
+    errors.TopicAuthorizationFailedError: "Read, Write and Describe on the topics",
+    errors.GroupAuthorizationFailedError: "Read and Describe on the group",
+    errors.TransactionalIdAuthorizationFailed: "Write and Describe on the transactional IDs",
+    errors.ClusterAuthorizationFailedError: "Write on the topics, and IdempotentWrite on the cluster",
+}
+
+
+def is_denial(error: BaseException) -> bool:
+    """Unlike an outage, this does not pass by itself."""
+    return type(cause_of(error)) in _GRANTS
+
+
+def cause_of(error: BaseException) -> BaseException:
+    """A producer wraps what went wrong in a plain `KafkaError`."""
+    return error.__cause__ if type(error) is errors.KafkaError and error.__cause__ else error
+
+
+def explained(error: BaseException) -> UserError:
+    cause = cause_of(error)
+    if is_denial(cause):
+        return UserError(f"Kafka denies access ({cause!r}). Grant {_GRANTS[type(cause)]}.")
+    if isinstance(cause, errors.InvalidSessionTimeoutError):
+        return UserError("Kafka refuses this --session-timeout. Unless changed, its limits are 6 s and 1,800 s.")
+    return UserError(f"Kafka failed a request ({cause!r}). Check the broker and its advertised.listeners, then retry.")
