@@ -110,7 +110,7 @@ class Candidates(dict[Host, Candidate]):
         self._activity = fleet.cluster.tables[ACTIVITY]
         self._waits = waits
         self._required = {name: needs(pool.spec.template.spec.requirements) for name, pool in self._pools.items()}
-        self._templates: dict[Template, tuple[float, bool]] = {}
+        self._templates: dict[Template, tuple[float, bool, bool]] = {}
 
     def __missing__(self, host: Host) -> Candidate:
         pool = self._pools.get(host.pool)
@@ -167,8 +167,9 @@ class Candidates(dict[Host, Candidate]):
     def _examine_pods(self, found: Candidate) -> None:
         costs, suspects = [1.0], []
         for pod in found.host.pods.values():
-            cost, suspect = self._templates.get(pod.template) or self._examine_template(pod)
-            if pod.reschedulable:
+            cost, suspect, moves = self._templates.get(pod.template) or self._examine_template(pod)
+            # A host's pods have not finished, so until one is deleted its template decides.
+            if moves and (pod.deleting is None or pod.reschedulable):
                 found.pods.append(pod)
                 costs.append(cost)
             if suspect:
@@ -178,11 +179,12 @@ class Candidates(dict[Host, Candidate]):
             suspects.sort(key=lambda pod: (pod_name(pod), pod.uid))
             found.protections += filter(None, (self._annotated(found, suspects), self._budgeted(suspects)))
 
-    def _examine_template(self, pod: PodState) -> tuple[float, bool]:
-        """The cost of such pods, and whether one might be protected."""
-        budgets = self._fleet.evictions.matching(pod)
+    def _examine_template(self, pod: PodState) -> tuple[float, bool, bool]:
+        """The cost of such pods, whether one might be protected, and whether they outlive their node."""
+        template, budgets = pod.template, self._fleet.evictions.matching(pod)
         tight = len(budgets) > 1 or any(budget.status.disruptions_allowed <= 0 for budget in budgets)
-        traits = self._templates[pod.template] = (pod_cost(pod.template), tight or bool(pod.template.annotations))
+        moves = not template.daemon and not template.node_owned
+        traits = self._templates[template] = (pod_cost(template), tight or bool(template.annotations), moves)
         return traits
 
     def _annotated(self, found: Candidate, pods: list[PodState]) -> Why | None:

@@ -47,6 +47,15 @@ class Planner:
         simulation.rollback(start)
         return why or plan
 
+    def plainly_deletable(self, node: Candidate, reason: Reason) -> bool:
+        """True only if `plan` would find one. Most nodes that a budget keeps are settled so, with no trial to undo."""
+        simulation = self._simulation
+        return (
+            reason in CONSOLIDATING
+            and simulation.plainly_fit(simulation.in_order(node.pods), node.host)
+            and not self._unbalanced(Plan(reason, [node]))
+        )
+
     def _consolidate(self, plan: Plan, queue: Queue) -> Why | None:
         """Most nodes either fit on the others or plainly fit on nothing cheaper, and neither needs a drafted node."""
         simulation, nodes = self._simulation, plan.nodes

@@ -34,7 +34,7 @@ class Search:
             for host in scene.fleet.index().hosts
             if host.node and not host.leaving and host not in scene.gone
         ]
-        self._verdicts: dict[tuple[Host, Reason], Plan | Why] = {}
+        self._verdicts: dict[tuple[Host, Reason], Why] = {}
         self._consolidating = False
         self._unsettled = [node.host for node in self._nodes if not node.settled]
         self._work = _WORK + _WORK_PER_POD * sum(len(node.pods) for node in self._nodes)
@@ -79,15 +79,22 @@ class Search:
         if node.unfit:
             return found
         budget = scene.budgets[node.host.pool]
-        verdict = None
+        could_go = False
         if not any(why.reason in _OF_ROOM for why in found):
-            verdict = self._verdicts.get((node.host, reason)) or self._plan([node], reason)
-        if isinstance(verdict, Why):
-            found.append(verdict)
+            if why := self._verdicts.get((node.host, reason)) or self._hindrance(node, reason):
+                found.append(why)
+            could_go = why is None
         # A budget that is only used up for now is no news of a node that could not go anyway.
-        if budget.closed(reason) or (isinstance(verdict, Plan) and not budget.remaining(reason)):
+        if budget.closed(reason) or (could_go and not budget.remaining(reason)):
             found.append(budget.refusal(reason))
         return found
+
+    def _hindrance(self, node: Candidate, reason: Reason) -> Why | None:
+        self._open_hosts_for(reason)
+        if self._planner.plainly_deletable(node, reason):
+            return None
+        verdict = self._plan([node], reason)
+        return verdict if isinstance(verdict, Why) else None
 
     def _may_go(self, node: Candidate, reason: Reason) -> bool:
         scene = self._scene
@@ -141,13 +148,16 @@ class Search:
             size = (low + high) // 2
         return best
 
-    def _plan(self, nodes: list[Candidate], reason: Reason) -> Plan | Why:
+    def _open_hosts_for(self, reason: Reason) -> None:
         if (reason in CONSOLIDATING) != self._consolidating:
             # A node whose pods have just changed takes none from a consolidation.
             self._consolidating = not self._consolidating
             change = self._scene.simulation.exclude if self._consolidating else self._scene.simulation.include
             for host in self._unsettled:
                 change(host)
+
+    def _plan(self, nodes: list[Candidate], reason: Reason) -> Plan | Why:
+        self._open_hosts_for(reason)
         verdict = self._planner.plan(nodes, reason)
         if isinstance(verdict, Why) and len(nodes) == 1:
             self._verdicts[nodes[0].host, reason] = verdict

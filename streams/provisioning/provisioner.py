@@ -96,6 +96,7 @@ class Provisioner(Stage):
         simulation = Simulation(self._fleet)
         kept, rest = self._keep(simulation, list(pods.values()), launches)
         outcome = simulation.place(rest)
+        simulation.end()
         ids = self._launches.propose(outcome.new_nodes)
         guests: dict[Host, list[Placement]] = {}
         order = max((placement.order for placement in self._placements.values()), default=-1)

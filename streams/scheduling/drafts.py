@@ -103,17 +103,11 @@ class Drafts:
         """The offers that suit such a pod whatever else is placed."""
         offers = ask.offers.get(menu)
         if offers is None:
-            offers = menu.passing(ask.rules.nodes) & menu.usable & ~menu.using(ask.ports) & self.within_caps(menu)
+            offers = menu.passing(ask.rules.nodes) & menu.usable & ~menu.using(ask.ports)
             for check in ask.checks:
                 if check.key == HOSTNAME and check.apart:
                     offers &= ~self.daemon_company(check, menu)
             ask.offers[menu] = offers
-        return offers
-
-    def within_caps(self, menu: Menu) -> int:
-        offers = menu.offers.all if self.caps.price_below is None else menu.offers.below(self.caps.price_below)
-        if self.caps.capacity_types is not None:
-            offers &= sum(menu.offers.by_capacity_type.get(name, 0) for name in set(self.caps.capacity_types))
         return offers
 
     def daemon_company(self, check: Check, menu: Menu) -> int:

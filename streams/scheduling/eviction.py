@@ -17,6 +17,7 @@ _DURATION = re.compile(rf"[+-]?(?:0|(?:{_PART.pattern}){{1,16}})")
 
 
 @lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def parse_duration(text: str) -> float | None:
     """The seconds of a Go duration such as `1h30m`, or None if it is not one."""
     if not _DURATION.fullmatch(text):

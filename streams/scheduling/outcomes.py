@@ -45,8 +45,6 @@ class Caps(NamedTuple):
     """Bounds on the new nodes of one `Simulation.place`."""
 
     nodes: int | None = None
-    price_below: float | None = None  # For each node.
-    capacity_types: tuple[str, ...] | None = None
     not_from: tuple[str, ...] = ()  # Pools to leave out.
 
 

@@ -43,19 +43,28 @@ class Pool:
         self._free: dict[str, Needs] = {}  # The labels whose value it chooses at launch.
         self._daemons = daemons
         self._menus: dict[tuple[str | None, ...], Menu] = {}
+        self._chosen: dict[tuple[Needs, tuple[str, ...]], list[tuple[str | None, ...]]] = {}
         if nodepool:
             self._require(needs(self.spec.template.spec.requirements) + equalities(_own_labels(nodepool)))
             self._require_variety(self.spec.template.spec.requirements)
 
     def menus(self, wanted: Needs = (), spread_over: Iterable[str] = ()) -> list[Menu]:
         """One menu whose labels suit `wanted` if any does, or one for each value of the labels in `spread_over`."""
+        question = (wanted, tuple(spread_over))
+        if question not in self._chosen:
+            if len(self._chosen) >= 16 * _MOST_MENUS:
+                self._chosen.clear()
+            self._chosen[question] = self._choose(*question)
+        return [self._menu(values) for values in self._chosen[question]]
+
+    def _choose(self, wanted: Needs, spread_over: tuple[str, ...]) -> list[tuple[str | None, ...]]:
         every = {keys.ALIASES.get(key, key) for key in spread_over}
         choices = []
         for key, own in self._free.items():
             asked = tuple(need for need in wanted if keys.ALIASES.get(need.key, need.key) == key)
             values = _values(own + asked) or _values(own)[:1] or [None]
             choices.append(values if key in every else values[:1])
-        return [self._menu(values) for values in islice(product(*choices), _MOST_MENUS)]
+        return list(islice(product(*choices), _MOST_MENUS))
 
     def too_few(self, offers: int) -> tuple[str, int, int] | None:
         """The first minValues that these offers break: its key, the values that they have, and those needed."""

@@ -134,17 +134,13 @@ def _menu_cause(menu: Menu, term: Needs, want: Want, ask: Ask, drafts: Drafts) -
         return "limits", _over_limit(pool, before, drafts)
     if drafts.min_values and (few := pool.too_few(offers)):
         return "min-values", f"minValues asks for {few[2]} values of {few[0]}, and {few[1]} suit the pod"
-    return _capped(menu, offers, drafts)
+    return _capped(menu, drafts)
 
 
-def _capped(menu: Menu, offers: int, drafts: Drafts) -> _Cause:
+def _capped(menu: Menu, drafts: Drafts) -> _Cause:
     caps = drafts.caps
     if caps.nodes is not None and len(drafts.list) >= caps.nodes:
         return "capped", "it would need a new node" if caps.nodes == 0 else "it would need a further new node"
-    if not offers & drafts.within_caps(menu):
-        kinds = f" {' or '.join(caps.capacity_types)}" if caps.capacity_types else ""
-        price = "" if caps.price_below is None else f" for less than {caps.price_below:.4g} an hour"
-        return "capped", f"no{kinds} instance type holds it{price}"
     key, minimum = menu.pool.minimums[0] if menu.pool.minimums else ("", 0)
     if key and drafts.min_values:
         return "min-values", f"minValues asks for {minimum} values of {key}, and fewer suit the pod within one domain"

@@ -103,6 +103,15 @@ class Simulation:
             self._counting = False
             self._undo.append((setattr, (self, "_counting", True)))
 
+    def plainly_fit(self, queue: Queue, without: Host) -> bool:
+        """True only if `fit` would place them all in turn, were that host removed. It takes no step."""
+        against = self._topology.against
+        for _, want in queue:
+            if want.problem or want.ladder[0].constraints or against[want.kin]:
+                return False
+        self._shortlisted_at = self.checkpoint()
+        return self._shortlists.hold((want for _, want in queue), self._existing.index.position[without])
+
     def fit(self, want: Want, rules: Rules) -> Host | None:
         """Reserves room on the first of the fleet's own hosts that meets these rules of `want.ladder`, if any."""
         existing, checks = self._existing, self._topology.checks(rules, want.kin)
@@ -126,14 +135,16 @@ class Simulation:
 
     def add(self, hosts: Iterable[Host], *, targets: bool = True) -> None:
         """Adds hosts from `Fleet.planned_host` or `NewNode.host`. Unless they are `targets`, only `pin` uses them."""
-        added, daemons = list(hosts), self.fleet.daemons()
+        if not (added := list(hosts)):
+            return
+        daemons = self.fleet.daemons()
         index = HostIndex(added, [room(host, expected_daemons(host, daemons)) for host in added])
         vacancies = Vacancies(index, self._storage)
         for host in added:
             self._added[host] = vacancies
             self._usage.count_host(host, 1)
             self._undo += [(self._added.pop, (host,)), (self._usage.count_host, (host, -1))]
-        if targets and added:
+        if targets:
             self._targets.append(vacancies)
             self._undo.append((self._targets.pop, ()))
 
@@ -183,6 +194,8 @@ class Simulation:
         `give_up` it stops at the first pod that surely fails, which is then the only one in `failed`.
         """
         queue = self.in_order(pods)
+        if not queue:
+            return Outcome()
         if caps.nodes is None and (outcome := self._spread_in_place(queue)):
             return outcome
         placing = self._placing(queue, caps)

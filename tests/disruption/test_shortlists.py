@@ -18,4 +18,5 @@ def test_decisions_are_the_same_without_them(monkeypatch, length):
     monkeypatch.setattr(shortlists, "_LENGTH", length)
     quick = decisions()
     monkeypatch.setattr(Simulation, "expect", lambda simulation, queue: None)
+    monkeypatch.setattr(Simulation, "plainly_fit", lambda simulation, queue, without: False)
     assert all(quick) and quick == decisions()

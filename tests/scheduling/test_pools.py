@@ -187,13 +187,8 @@ def test_a_requirement_that_no_known_type_can_answer_is_named_on_the_launch():
     assert story.decided("launch")[0]["unchecked"] == [key]
 
 
-def test_caps_bound_the_count_the_price_and_the_capacity_type_of_new_nodes():
+def test_caps_bound_the_count_of_new_nodes():
     catalog = [instance_type("t", 4, 16, 1.0, spot=0.4)]
     fleet = ledger_of([nodepool(), pending("p", cpu="3"), pending("q", cpu="3")], catalog=catalog).fleet
-
-    def outcome(**caps):
-        return Simulation(fleet).place(fleet.pending.values(), Caps(**caps))
-
-    assert [failure.reason for failure in outcome(nodes=1).failed.values()] == ["capped"]
-    assert len(outcome(price_below=0.4).failed) == 2
-    assert {offer.price for offer in outcome(capacity_types=("on-demand",)).new_nodes[0].options} == {1.0}
+    outcome = Simulation(fleet).place(fleet.pending.values(), Caps(nodes=1))
+    assert [failure.reason for failure in outcome.failed.values()] == ["capped"]
