@@ -135,8 +135,11 @@ def _disruption(plan: Json) -> Iterable[tuple[str, str | None]]:
     yield plan["action"], ", ".join(plan["nodes"])
     for node in plan["replacements"]:
         yield "with", f"{offering(node)} at {hourly(node['price'], plan['priceEstimated'])}"
-    yield "because", ": ".join(filter(None, (plan["reason"], plan.get("detail"))))
-    yield "saves", hourly(plan["savings"], plan["priceEstimated"])
+    if plan.get("unobserved"):
+        yield "because", f"unknown: {plan['detail']}"
+    else:
+        yield "because", ": ".join(filter(None, (plan["reason"], plan.get("detail"))))
+        yield "saves", hourly(plan["savings"], plan["priceEstimated"])
     for obstacle in plan.get("blockers", ()):
         yield "goes against", f"{obstacle['reason']}: {obstacle['detail']}"
 

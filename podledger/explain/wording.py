@@ -40,6 +40,8 @@ def sentence(row: Json) -> str:
     words = f"{row['status']}{' by others' if row.get('external') else ''}: {row['action']} {', '.join(row['nodes'])}"
     if row["replacements"]:
         words += f" with {', '.join(node['instanceType'] for node in row['replacements'])}"
+    if row.get("unobserved"):
+        return f"{words}: {row['detail']}"
     if "withdrawal" in row:
         return f"{words} [{row['withdrawal']['reason']}] {row['withdrawal']['detail']}"
     saving = hourly(row["savings"], row["priceEstimated"])

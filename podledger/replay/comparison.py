@@ -92,7 +92,7 @@ class _Advice:
             self.counts["disruptions", disruption.status + (" by others" if disruption.external else "")] += 1
             if disruption.status == "proposed":
                 self.counts["disruptions", f"proposed: {disruption.action} {disruption.reason}"] += 1
-        verdict = f"{disruption.status}: {disruption.action} {disruption.reason}"
+        verdict = f"{disruption.status}: {disruption.action} {disruption.known_reason}"
         self.verdicts |= dict.fromkeys(disruption.nodes, verdict)
 
     def figures(self, summary: ClusterSummary) -> _Figures:

@@ -43,7 +43,7 @@ class Decisions:
         elif isinstance(decision, Blocked):
             self._blocked[decision.reason] += 1
         elif isinstance(decision, Disruption):
-            key = (decision.reason, decision.status)
+            key = (decision.known_reason, decision.status)
             self._disruptions[key] += 1
             self._savings[key] = self._savings.get(key, 0.0) + decision.savings
             self._estimated |= decision.price_estimated

@@ -98,7 +98,7 @@ class Book:
     def write(self, row: Disruption) -> None:
         self._context.decisions.append(row)
         self._context.measurements.count(
-            metrics.DECISIONS, row.action, row.reason, row.status, metrics.flag(row.external)
+            metrics.DECISIONS, row.action, row.known_reason, row.status, metrics.flag(row.external)
         )
 
     def _advance(self, standing: Standing, status: Status, withdrawal: Obstacle | None = None) -> Disruption:

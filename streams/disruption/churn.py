@@ -57,7 +57,9 @@ class ChurnWatch:
             if seen.departed and now - seen.at <= SOON:
                 workloads.add(seen.departed)
         if owned := sorted(name for name in workloads if not name.endswith("/")):
-            self._removals.put(row.id, Removal(row.reason, pool, row.nodes, tuple(owned), now, row.action == "replace"))
+            self._removals.put(
+                row.id, Removal(row.known_reason, pool, row.nodes, tuple(owned), now, row.action == "replace")
+            )
 
     def completed(self, id: str) -> None:
         if id in self._removals:

@@ -14,11 +14,11 @@ from streams.disruption.prices import no_cheaper_type
 from streams.disruption.reasons import Why
 from streams.disruption.scene import Scene, counts_for_budgets
 from streams.disruption.stays import Stays
+from streams.disruption.tables import VALIDATING
 from streams.log.decisions.disruption import Disruption, Reason
 from streams.log.objects.nodes import Node
 from streams.scheduling.fleet import Fleet
 from streams.scheduling.hosts import Host, observed_host
-from streams.scheduling.quantity import spell_all
 from streams.state.nodes import condition
 from streams.state.pods import PodState
 from streams.state.stage import Context
@@ -62,16 +62,16 @@ class Externals:
                 would_block=bool(whys),
                 blockers=tuple(obstacle(host, why) for why in whys),
             )
-            self._stays.rows.drop(host.uid)
+            self._stays.forget(host.uid)
             self._book.open(row, (host.uid,))
             self._churn.started(row, host.pool)
 
     def vanished(self, node: Node) -> None:
         """A node is gone that was never seen leaving. All that is known is why it stayed until then."""
         seen = observed_host(node, None, None)
-        priced = self._fleet.planned_host(seen.uid, seen.labels, (), spell_all(seen.capacity))
-        stay = self._stays.rows.drop(seen.uid)
-        whys = [Why(cause.reason, cause.detail) for cause in stay.causes] if stay else []
+        stay = self._stays.forget(seen.uid)
+        whys = [Why(cause.reason, cause.detail) for cause in stay.causes if cause.reason != "stale"] if stay else []
+        could_go = any(seen.uid in row.uids for row in self._context.cluster.tables[VALIDATING].values())
         row = Disruption(
             **self._context.header("disruption", "completed", seen.uid),
             status="completed",
@@ -80,11 +80,12 @@ class Externals:
             nodes=(seen.name,),
             moves=(),
             replacements=(),
-            savings=priced.price,
-            price_estimated=priced.price_estimated,
-            detail="it was deleted without being seen to drain",
+            savings=0.0,
+            price_estimated=False,
+            detail="it is gone, and was never seen leaving",
             external=True,
-            would_block=bool(whys),
+            unobserved=True,
+            would_block=bool(whys) if whys or could_go else None,
             blockers=tuple(obstacle(seen, why) for why in whys),
         )
         self._book.write(row)

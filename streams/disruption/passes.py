@@ -93,7 +93,7 @@ class Passes:
             if plan is None or position < len(due):
                 self.validating.drop(row.uids[0])
                 if plan:
-                    self._book.propose(plan, scene)
+                    self._propose(plan, scene)
             elif len(plan.nodes) < len(row.uids):
                 self.validating.drop(row.uids[0])
                 self._await(plan, row.due, row.order)
@@ -108,13 +108,19 @@ class Passes:
             if waits:
                 self._await(plan, now + VALIDATION, order)
             else:
-                self._book.propose(plan, scene)
+                self._propose(plan, scene)
         for node, whys in search.staying():
             self._stays.keep(node.host, whys)
         moments = [node.changes_at for node in scene.candidates.values()]
         moments += [budget.changes_at for budget in scene.budgets.values()]
         moments += [host.created + STARTUP_TIMEOUT for host in self._fleet.uninitialized]
+        moments += self._stays.overdue_at()
         self._pace.searched(min((moment for moment in moments if moment > now), default=NEVER))
+
+    def _propose(self, plan: Plan, scene: Scene) -> None:
+        for node in plan.nodes:
+            self._stays.forget(node.host.uid)
+        self._book.propose(plan, scene)
 
     def _await(self, plan: Plan, due: float, order: int) -> None:
         uids = tuple(node.host.uid for node in plan.nodes)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from streams.disruption.candidates import Candidate
 from streams.disruption.reasons import Why
+from streams.money import hourly
 from streams.scheduling.fleet import Fleet
 from streams.scheduling.menus import Menu
 from streams.scheduling.offers import Offers
@@ -21,9 +22,8 @@ def total_price(nodes: list[Candidate]) -> float:
 
 
 def no_cheaper_type(nodes: list[Candidate], need: str) -> Why:
-    estimated = " (estimated)" if any(node.host.price_estimated for node in nodes) else ""
     known = "known " if any(node.pool and node.pool.learned for node in nodes) else ""
-    price = f"{total_price(nodes):.4g} an hour{estimated}"
+    price = hourly(total_price(nodes), any(node.host.price_estimated for node in nodes))
     return Why("no-cheaper-type", f"{need}, and no {known}instance type for less than {price} holds what must move")
 
 

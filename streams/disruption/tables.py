@@ -43,6 +43,14 @@ class Stay(Struct, frozen=True, gc=False):
     causes: tuple[Cause, ...]  # In the order of `REASONS`.
 
 
+class Told(Struct, frozen=True, gc=False):
+    """What `blocked` rows have said of a node. It outlasts a validation that fails, since that writes no row."""
+
+    causes: tuple[Cause, ...] = ()  # As of the last row.
+    at: float = 0.0
+    reasons: tuple[str, ...] = ()  # Of all rows.
+
+
 class BudgetUse(Struct, frozen=True, gc=False):
     pool: str
     reason: str  # empty, underutilized or drifted.
@@ -94,6 +102,7 @@ class Evictions(Struct, frozen=True, gc=False):
 STANDING = TableSpec("disruptions", Standing)  # By the decision's ID.
 VALIDATING = TableSpec("validating", Validating)  # By the UID of its first node.
 STAYS = TableSpec("stays", Stay)  # By node UID.
+TOLD = TableSpec("told", Told)  # By node UID, until the node is in a disruption.
 BUDGETS = TableSpec("budgets", BudgetUse)  # By `POOL/REASON`.
 CHURN = TableSpec("churn", Churn)  # By the disruption's ID. The last day's.
 EVICTIONS = TableSpec("evictions", Evictions)  # By `NAMESPACE/WORKLOAD`, until a day after its last eviction.

@@ -3,6 +3,7 @@
 import msgspec
 import pytest
 
+from podledger.explain.wording import sentence
 from streams.disruption.tables import ACTIVITY, CHURN, EVICTIONS, REMOVALS, STANDING, STAYS
 from streams.log.policy import as_settings
 from streams.log.records import Record
@@ -274,7 +275,27 @@ def test_an_external_disruption_takes_its_reason_from_the_nodeclaim():
 def test_a_node_that_vanishes_is_recorded_with_the_reasons_that_it_had():
     told = story(sized("a", 2), running("p", "a", annotations=PROTECTED)).delete(30, sized("a", 2))
     (row,) = told.decided("disruption")
-    assert (row["status"], row["external"], row["wouldBlock"], row["savings"]) == ("completed", True, True, 0.1)
+    assert (row["status"], row["external"], row["wouldBlock"], row["savings"]) == ("completed", True, True, 0)
+    assert (
+        row["unobserved"] and sentence(row) == "completed by others: delete a: it is gone, and was never seen leaving"
+    )
+
+
+def test_nothing_is_said_of_a_node_that_vanishes_before_any_search():
+    (row,) = story(sized("a", 2)).delete(0.5, sized("a", 2)).decided("disruption")
+    assert row["unobserved"] and "wouldBlock" not in row
+
+
+def test_reasons_that_come_and_go_are_written_at_most_every_five_minutes():
+    told = story(pool(after="15s"), sized("a", 2), running("p", "a", annotations=PROTECTED)).until(59)
+    for at in range(60, 240, 30):
+        told.see(at, running(f"job{at}", "a", cpu="1m")).until(at + 11)
+        assert "consolidate-after" in causes(told, "a")
+    written = len(told.decided("blocked"))
+    assert written <= 4
+    told.until(700)
+    assert len(told.decided("blocked")) - written in (1, 2)
+    assert told.decided("blocked")[-1]["reasons"] == list(causes(told, "a"))
 
 
 def removed():

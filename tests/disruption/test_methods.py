@@ -72,7 +72,7 @@ def test_a_replacement_must_be_strictly_cheaper():
     told = story(sized("a", 4), running("p", "a", cpu="3"), catalog=catalog).until(60)
     assert not standing(told)
     detail = causes(told, "a")["no-cheaper-type"]
-    assert "default/p" in detail and "less than 0.2 an hour" in detail
+    assert "default/p" in detail and "less than $0.200/h holds" in detail
 
 
 def test_a_type_counts_at_the_price_of_its_dearest_zone():
