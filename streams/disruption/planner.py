@@ -28,11 +28,12 @@ class Planner:
         self._prices = Prices(scene.fleet)
         self._menus = [pool.menus()[0] for rank in scene.fleet.launch_order() for pool in rank]
         self._refusals: dict[Want, str] = {}  # Wording one looks at every host, so replicas share it.
+        self._queued: tuple[Candidate | None, Queue] = (None, [])  # A trial often follows `plainly_deletable`.
         self._pool_totals: dict[str, tuple[float, float]] = {}
 
     def plan(self, nodes: list[Candidate], reason: Reason) -> Plan | Why:
         plan, simulation = Plan(reason, nodes), self._simulation
-        queue = simulation.in_order(pod for node in nodes for pod in node.pods)
+        queue = self._queue(nodes[0]) if len(nodes) == 1 else simulation.in_order(p for n in nodes for p in n.pods)
         for pod, want in queue:
             if want.problem:
                 return stranded(pod, want.problem)
@@ -49,12 +50,16 @@ class Planner:
 
     def plainly_deletable(self, node: Candidate, reason: Reason) -> bool:
         """True only if `plan` would find one. Most nodes that a budget keeps are settled so, with no trial to undo."""
-        simulation = self._simulation
         return (
             reason in CONSOLIDATING
-            and simulation.plainly_fit(simulation.in_order(node.pods), node.host)
+            and self._simulation.plainly_fit(self._queue(node), node.host)
             and not self._unbalanced(Plan(reason, [node]))
         )
+
+    def _queue(self, node: Candidate) -> Queue:
+        if self._queued[0] is not node:
+            self._queued = (node, self._simulation.in_order(node.pods))
+        return self._queued[1]
 
     def _consolidate(self, plan: Plan, queue: Queue) -> Why | None:
         """Most nodes either fit on the others or plainly fit on nothing cheaper, and neither needs a drafted node."""

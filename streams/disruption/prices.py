@@ -1,6 +1,7 @@
 """Which new node is cheap enough to replace others, under Karpenter's rules."""
 
 from dataclasses import replace
+from functools import cached_property
 
 from streams.disruption.candidates import Candidate
 from streams.disruption.reasons import Why
@@ -54,8 +55,11 @@ class Cheaper:
 class Prices:
     def __init__(self, fleet: Fleet) -> None:
         self._policy = fleet.cluster.policy
-        self._listed = {found.name for found in self._policy.catalog}
         self._types: dict[Offers, dict[str, int]] = {}
+
+    @cached_property
+    def _listed(self) -> set[str]:
+        return {found.name for found in self._policy.catalog}
 
     def unknown(self, node: Candidate) -> bool:
         """An estimate from the node's size cannot be compared with a catalog's real prices."""

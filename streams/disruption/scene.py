@@ -45,9 +45,9 @@ class Scene:
         unplanned = {pod.uid: pod for pod in rest}
         for row in started if unplanned else ():
             kept |= self._follow(row, unplanned)
-        outcome = self.simulation.place(unplanned.values())
+        outcome = self.simulation.place(unplanned.values(), reasons=bool(fleet.leaving))
         self.waiting = kept | outcome.placed  # Where the pending pods and those of leaving nodes go, by UID.
-        self.unplaced = outcome.failed
+        self.unplaced = outcome.failed  # Complete only for the pods of leaving nodes.
         self.work = len(fleet.hosts) + len(kept) + len(unplanned)
         for uid, host in self.waiting.items():
             pod = fleet.cluster.pods[uid]

@@ -187,11 +187,14 @@ class Simulation:
         self._topology.may_grow = may_grow
         return kept
 
-    def place(self, pods: Iterable[PodState], caps: Caps = NO_CAPS, *, give_up: bool = False) -> Outcome:
+    def place(
+        self, pods: Iterable[PodState], caps: Caps = NO_CAPS, *, give_up: bool = False, reasons: bool = True
+    ) -> Outcome:
         """Places each pod on the first host that takes it, or else on a new node.
 
         The new nodes count for topology and limits from then on, but later calls put no pods on them. With
-        `give_up` it stops at the first pod that surely fails, which is then the only one in `failed`.
+        `give_up` it stops at the first pod that surely fails, which is then the only one in `failed`. Without
+        `reasons`, it may leave `failed` empty, since wording a failure costs more than finding it.
         """
         queue = self.in_order(pods)
         if not queue:
@@ -202,7 +205,7 @@ class Simulation:
         waiting = placing.run(give_up)
         outcome = placing.outcome
         explained: dict[object, Failure] = {}
-        for pod, want in waiting:
+        for pod, want in waiting if reasons or placing.drafts.list else ():
             key = (want.ladder, want.kin, want.requests, want.attachments)
             if want.problem is None and key not in explained:
                 ask = placing.ask(want, want.ladder[-1])

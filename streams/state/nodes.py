@@ -38,4 +38,7 @@ def has_disruption_taint(node: Node) -> bool:
 
 
 def condition(conditions: tuple[Condition, ...], name: str) -> Condition | None:
-    return next((found for found in conditions if found.type == name), None)
+    for found in conditions:
+        if found.type == name:
+            return found
+    return None
