@@ -11,9 +11,8 @@ import psutil
 import pytest
 
 from podledger.broker import download
-from podledger.ports import free_port
 from streams.errors import UserError
-from tests.support.processes import SHOP, background, eventually, podledger
+from tests.support.processes import SHOP, background, eventually, free_port, podledger
 from tests.support.tools import tool
 
 

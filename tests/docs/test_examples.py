@@ -15,10 +15,9 @@ import psutil
 import pytest
 import yaml
 
-from podledger.ports import free_port
 from streams.log.times import timestamp
 from tests.support.kafka import Deployment
-from tests.support.processes import ROOT, SHOP, Process, environment, eventually, get
+from tests.support.processes import ROOT, SHOP, Process, environment, eventually, free_port, get
 from tests.support.story import T0, Story, node, nodepool, pod, running
 from tests.support.tools import tool
 from tests.support.workers import Worker

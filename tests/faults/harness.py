@@ -18,7 +18,6 @@ import click
 from aiokafka import TopicPartition
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from podledger.ports import free_port
 from producers.kafka_log import kafka_log
 from producers.simulator.offline import closed_loop
 from producers.simulator.scenarios import demo
@@ -31,7 +30,7 @@ from streams.log.records import MAX_RECORD_BYTES
 from streams.state.tables import Tables
 from tests.faults.faulty_worker import STEPS
 from tests.support.kafka import Broker, Deployment
-from tests.support.processes import eventually, podledger
+from tests.support.processes import eventually, free_port, podledger
 from tests.support.story import total
 from tests.support.workers import Worker, assert_live_equals_replay
 

@@ -1,7 +1,6 @@
 import signal
 
-from podledger.ports import free_port
-from tests.support.processes import eventually
+from tests.support.processes import eventually, free_port
 from tests.support.prometheus import prometheus, stack_config
 from tests.support.story import Story, pod, running, total
 from tests.support.workers import Worker

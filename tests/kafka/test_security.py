@@ -5,9 +5,8 @@ import trustme
 
 from podledger.broker.local import single_node
 from podledger.cli import main
-from podledger.ports import free_port
 from tests.support.kafka import Broker, Deployment
-from tests.support.processes import ROOT, SHOP, background, eventually, podledger
+from tests.support.processes import ROOT, SHOP, background, eventually, free_port, podledger
 from tests.support.story import total
 from tests.support.workers import Worker
 

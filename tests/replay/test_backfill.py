@@ -10,13 +10,12 @@ import pytest
 from prometheus_client.openmetrics import parser as strict
 from prometheus_client.parser import text_string_to_metric_families
 
-from podledger.ports import free_port
 from podledger.replay import backfill
 from streams.ledger import Ledger
 from streams.metrics.exposition import scrape
 from streams.state.tables import Tables
 from tests.support import dashboard
-from tests.support.processes import SHOP, Process, eventually, get
+from tests.support.processes import SHOP, Process, eventually, free_port, get
 from tests.support.recordings import AFTERNOON, afternoon, replayed, write_records
 from tests.support.story import T0, Story, node, pending, samples
 from tests.support.tools import tool

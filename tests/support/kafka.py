@@ -11,10 +11,10 @@ import pytest
 from podledger.broker.download import kafka_jars
 from podledger.broker.local import single_node, until_answering
 from podledger.broker.process import KafkaProcess
-from podledger.ports import free_port
 from producers.kafka_log import kafka_log
 from streams.kafka.connection import Connection
 from streams.kafka.reader import read_topic
+from tests.support.processes import free_port
 
 # Compaction within seconds, and sessions short enough to wait out.
 QUICK = {"log.cleaner.backoff.ms": 200, "group.min.session.timeout.ms": 1000}

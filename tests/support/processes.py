@@ -1,5 +1,7 @@
 """Runs podledger as users do, and waits on conditions."""
 
+import contextlib
+import itertools
 import os
 import signal
 import socket
@@ -16,10 +18,16 @@ SHOP = ROOT / "tests/data/shop.jsonl.gz"
 PODLEDGER = [sys.executable, "-m", "podledger"]
 
 
+# Below the range that the kernel hands out, and apart for each test process, so none is taken before it is used.
+_FIRST_PORT = 10_000 + 2000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw10").removeprefix("gw"))
+_ports = itertools.cycle(_FIRST_PORT + (os.getpid() * 97 + step) % 2000 for step in range(2000))
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    while True:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", next(_ports)))
+            return probe.getsockname()[1]
 
 
 def eventually(check, timeout=90, every=0.1):

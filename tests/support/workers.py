@@ -5,14 +5,13 @@ import sys
 
 import orjson
 
-from podledger.ports import free_port
 from streams.kafka.reader import read_log, read_tables
 from streams.ledger import Ledger
 from streams.log.records import encode
 from streams.metrics.exposition import scrape
 from streams.state.tables import Tables
 from streams.timelines.timeline import TIMELINES
-from tests.support.processes import Process, eventually, get
+from tests.support.processes import Process, eventually, free_port, get
 from tests.support.story import samples
 
 # These depend on the wall clock or the worker, so a replay has none of them.
