@@ -82,7 +82,7 @@ class Externals:
             replacements=(),
             savings=0.0,
             price_estimated=False,
-            detail="it is gone, and was never seen leaving",
+            detail="it is gone, and no drain was seen",
             external=True,
             unobserved=True,
             would_block=bool(whys) if whys or could_go else None,

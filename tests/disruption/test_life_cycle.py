@@ -276,9 +276,7 @@ def test_a_node_that_vanishes_is_recorded_with_the_reasons_that_it_had():
     told = story(sized("a", 2), running("p", "a", annotations=PROTECTED)).delete(30, sized("a", 2))
     (row,) = told.decided("disruption")
     assert (row["status"], row["external"], row["wouldBlock"], row["savings"]) == ("completed", True, True, 0)
-    assert (
-        row["unobserved"] and sentence(row) == "completed by others: delete a: it is gone, and was never seen leaving"
-    )
+    assert row["unobserved"] and sentence(row) == "completed by others: delete a: it is gone, and no drain was seen"
 
 
 def test_nothing_is_said_of_a_node_that_vanishes_before_any_search():

@@ -119,7 +119,7 @@ export function disruption(decision, link, open) {
       badge(decision.status),
       decision.external && badge("external"),
       h("span.what", h("b", `${decision.action === "delete" ? "Delete" : "Replace"} ${decision.nodes.length === 1 ? decision.nodes[0] : plural(decision.nodes.length, "node")}`),
-        h("span.muted", decision.unobserved ? " never seen leaving" : ` ${decision.reason} · ${plural(decision.moveCount, "move")}`)),
+        h("span.muted", decision.unobserved ? " no drain was seen" : ` ${decision.reason} · ${plural(decision.moveCount, "move")}`)),
       !decision.unobserved && h(decision.savings > 0 && decision.status !== "withdrawn" ? "b.num.saving" : "span.num.muted", hourly(decision.savings, decision.priceEstimated)),
     ),
     facts([

@@ -47,7 +47,7 @@ class Disruption(DecisionBase, kw_only=True):
     would_block: bool | None = None  # Only if external.
     blockers: tuple[Obstacle, ...] = ()  # What it goes against: only if it is external or forced.
     withdrawal: Obstacle | None = None
-    unobserved: bool = False  # The node was never seen leaving, so why it went and what that saved are unknown.
+    unobserved: bool = False  # No pass saw the node leaving, so why it went and what that saved are unknown.
 
     @property
     def known_reason(self) -> str:
