@@ -15,6 +15,7 @@ from producers.files.notes import Notes
 from streams.errors import UserError
 from streams.kafka import reader
 from streams.kafka.connection import Connection
+from streams.kafka.failures import explained
 from streams.kafka.scanning import reading, scan
 from streams.kafka.topics import SOURCES
 from streams.log.policy import Settings
@@ -40,7 +41,7 @@ def _event_loop() -> Iterator[asyncio.Runner]:
         with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
             yield runner
     except (KafkaError, TimeoutError) as error:
-        raise UserError(f"Kafka failed a request ({error!r}). Check the broker and its ACLs, then retry.") from None
+        raise explained(error) from None
 
 
 def _order(record: Record) -> Order:

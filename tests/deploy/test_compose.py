@@ -70,7 +70,12 @@ def test_the_image_is_given_all_that_the_wheel_needs_and_does_not_run_as_root():
     copied = {name for words in lines if words[0] == "COPY" and "--from" not in words[1] for name in words[1:-1]}
     config = tomllib.loads((ROOT / "pyproject.toml").read_text())
     packages = config["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
-    assert copied == {"pyproject.toml", config["project"]["readme"], *config["project"]["license-files"], *packages}
+    assert copied - {"constraints.txt"} == {
+        "pyproject.toml",
+        config["project"]["readme"],
+        *config["project"]["license-files"],
+        *packages,
+    }
     assert copied == set(re.findall("^!(.*)", (COMPOSE / "Dockerfile.dockerignore").read_text(), re.MULTILINE))
     assert int([words[1] for words in lines if words[0] == "USER"][-1]) > 0
 

@@ -18,7 +18,7 @@ def test_every_metric_and_option_that_a_page_names_exists():
     options = {
         flag for _, command in tables.leaves(tables.main) for o in command.params for flag in o.opts + o.secondary_opts
     }
-    of_other_programs = {"--storage", "--scale", "--set", "--profile"}
+    of_other_programs = {"--storage", "--scale", "--set", "--set-file", "--watch", "--show-managed-fields"}
 
     assert {
         re.sub("_(bucket|sum)$", "", name) for name in re.findall(r"`(podledger_\w*[a-z])[`{]", text)

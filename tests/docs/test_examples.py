@@ -25,6 +25,7 @@ from tests.support.workers import Worker
 # The examples of deploy.md need a container engine: tests/deploy checks what can be checked without one.
 PAGES = ["getting-started", "operations", "planning", "decisions", "explain", "replay", "audit-logs", "demo", "web"]
 LASTING = re.compile(r"podledger (up|worker|watch(?! --print))|--follow")
+RUN_ELSEWHERE = re.compile("tests.faults.harness|--print-rbac|kubectl create")  # In tests/faults and tests/watcher.
 CHART = {"apiVersion": "v2", "name": "example", "version": "1.0.0"}
 ROLLOUT = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}}
 ROLLOUT["spec"] = {"replicas": 3, "template": {"spec": pod("web")["spec"]}}
@@ -33,7 +34,7 @@ ROLLOUT["spec"] = {"replicas": 3, "template": {"spec": pod("web")["spec"]}}
 def examples(page):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
     lines = [line.strip() for block in blocks for line in block.replace("\\\n", " ").splitlines()]
-    return [line for line in lines if line and "tests.faults.harness" not in line]  # tests/faults runs that.
+    return [line for line in lines if line and not RUN_ELSEWHERE.search(line)]
 
 
 def recent_log():

@@ -160,10 +160,12 @@ def test_a_window_of_the_topics_starts_at_a_list_and_equals_that_part_of_the_who
     assert window.notes == []
     assert window.rows("pods") == whole.rows("pods") != []
     assert window.rows("triggers") == whole.rows("triggers") != []
-    # A list cannot tell since when a node has been blocked.
-    decided, expected = ([row | {"since": None} for row in result.rows("decisions")] for result in (window, whole))
+    # A list cannot tell which `blocked` rows were written before it, so their reasons are compared as metrics.
+    decided, expected = ([row for row in r.rows("decisions") if row["kind"] != "blocked"] for r in (window, whole))
     assert decided == expected != []
-    counted = [(k, v) for k, v in whole.metrics.items() if k[0].startswith("podledger_pods_") and v]
+    compared = ("podledger_pods_", "podledger_blocked_nodes", "podledger_blocked_cost")
+    counted = [(k, v) for k, v in whole.metrics.items() if k[0].startswith(compared) and v]
+    assert any(name == "podledger_blocked_nodes" for (name, _), _ in counted)
     assert counted == [(key, window.metrics[key]) for key, _ in counted]
 
     podledger("export", "--out", tmp_path / "b", "--since", rfc3339(period.since), *long_log.flags)

@@ -78,7 +78,9 @@ def history(tmp_path_factory):
     with ControlPlane(documented_policy()) as plane, Watching(plane.kubeconfig) as watching:
         watching.until_fresh()
         live_through_everything(plane)
-        watching.until(lambda: [pod.name for pod in watching.ledger().cluster.pods.values() if pod.disruption])
+        watching.until(
+            lambda: [pod.name for pod in watching.ledger().cluster.pods.values() if pod.disruption and pod.deleting]
+        )
         watching.until(lambda: watching.pods() == STAYING and "evicted-slowly/eviction" in plane.audit_log.read_text())
         lines = eventually(lambda: (text := plane.audit_log.read_text()).endswith("\n") and text.splitlines())
     (folder / "audit.log").write_text("\n".join([*lines, ""]))
