@@ -21,15 +21,12 @@ def command(cluster: str | None, output: str, connection: Connection) -> None:
             click.echo(orjson.dumps({"clusters": clusters, "workers": workers}, option=orjson.OPT_INDENT_2))
             return
         console = terminal.console()
-        table = terminal.table("Cluster", "Watcher", "Last write", "Log reaches", "Partition", "Lag", "Worker")
+        table = terminal.table("Cluster", "Watcher", "Last write", "Partition", "Lag", "Worker")
         for row in clusters:
             written = (
                 "never" if row.seconds_since_write is None else f"{terminal.duration(row.seconds_since_write)} ago"
             )
-            reaches = f"{row.log_reaches[:19]}Z" if row.log_reaches else ""
-            table.add_row(
-                row.name, row.watcher, written, reaches, str(row.partition), f"{row.lag:,}", row.worker or "none"
-            )
+            table.add_row(row.name, row.watcher, written, str(row.partition), f"{row.lag:,}", row.worker or "none")
         console.print(table if clusters else "No cluster has a log yet. Start `podledger watch`.")
         table = terminal.table("Worker", "Partitions", "Lag")
         for worker in workers:
