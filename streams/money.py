@@ -1,5 +1,6 @@
 """How a price is written, in decisions and on the terminal alike."""
 
+HOURS_A_MONTH = 730
 SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
 
 

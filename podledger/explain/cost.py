@@ -2,11 +2,11 @@
 
 from podledger.explain.figures import Json
 from streams.log.times import rfc3339
+from streams.money import HOURS_A_MONTH
 from streams.views import ClusterView
 from streams.views.cost.blockers import BlockerCosts
 from streams.views.cost.live import live_cost
 from streams.views.costs import total
-from streams.views.outcome import HOURS_A_MONTH
 
 KEYS = ("namespace", "workload", "pool")
 ROWS_SHOWN = 25
@@ -35,4 +35,9 @@ def end_state(found: BlockerCosts | None) -> Json | None:
     figures = found.as_json()
     for row, blocker in zip(figures["blockers"], found.tried, strict=True):
         row["words"] = blocker.words
-    return figures | {"at": rfc3339(found.at), "priceEstimated": found.end.cost.estimated, "untried": found.untried}
+    return figures | {
+        "at": rfc3339(found.at),
+        "priceEstimated": found.end.cost.estimated,
+        "untried": found.untried,
+        "hoursAMonth": HOURS_A_MONTH,
+    }

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from podledger.replay.gate import COMPARISONS
 from streams.errors import UserError
-from streams.views.plan.view import HOURS_IN_MONTH, PlanView
+from streams.money import HOURS_A_MONTH
+from streams.views.plan.view import PlanView
 
 _COUNTS: dict[str, Callable[[PlanView], int]] = {
     "unplaced": lambda plan: plan.unplaced,
@@ -46,7 +47,7 @@ class PlanCondition:
         if self.unit == "%":
             value = 100 * value / plan.cost.amount if plan.cost.amount else value and value * float("inf")
         elif self.unit.startswith("/m"):
-            value *= HOURS_IN_MONTH
+            value *= HOURS_A_MONTH
         value = round(value, 6)
         return COMPARISONS[self.comparison](value, self.limit), f"{self.figure} is {value:,g}{self.unit}"
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from streams.log.decisions.base import PodRef
-from streams.money import hourly, money
+from streams.money import HOURS_A_MONTH, hourly, money
 from streams.views import workload_key
-from streams.views.plan.view import HOURS_IN_MONTH, PlanView
+from streams.views.plan.view import PlanView
 
 ROWS_SHOWN = 20
 _WORKLOADS_SHOWN = 4
@@ -54,5 +54,5 @@ def price(amount: float, estimated: bool, currency: str) -> str:
 
 def cost_change(amount: float, currency: str) -> str:
     """Such as `+$0.384/h, +$280/month`."""
-    sign, monthly = "+" * (amount > 0), money(amount * HOURS_IN_MONTH, currency, decimals=0)
+    sign, monthly = "+" * (amount > 0), money(amount * HOURS_A_MONTH, currency, decimals=0)
     return f"{sign}{hourly(amount, currency=currency)}, {sign}{monthly}/month" if amount else "no change"

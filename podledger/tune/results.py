@@ -11,7 +11,7 @@ from podledger import terminal
 from podledger.tune.search import TriedPolicy, Tuned
 from podledger.tune.space import in_words
 from podledger.whatif import charts, report
-from streams.views.outcome import HOURS_A_MONTH
+from streams.money import HOURS_A_MONTH
 
 FROM_THE_LOG = (
     "These NodePools are rebuilt from the log, which keeps no annotations. If yours have any, run `kubectl diff` "

@@ -18,8 +18,7 @@ from producers.simulator.instance_types import idle_requirements
 from streams.log.objects.nodes import Budget, NodePool
 from streams.log.policy import as_settings
 from streams.log.times import rfc3339
-from streams.money import money
-from streams.views.outcome import HOURS_A_MONTH
+from streams.money import HOURS_A_MONTH, money
 
 VERSION = 1
 TITLES = {

@@ -11,7 +11,7 @@ from podledger.terminal import duration
 from podledger.whatif import charts
 from podledger.whatif.comparison import PolicyComparison
 from streams.log.times import timestamp
-from streams.views.outcome import HOURS_A_MONTH
+from streams.money import HOURS_A_MONTH
 
 _MOST_WORKLOADS = 15
 _OVER_TIME = {"cost_per_hour": "Cost for each hour", "evictions": "Evictions so far", "nodes": "Nodes"}

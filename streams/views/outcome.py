@@ -11,7 +11,6 @@ from msgspec import Struct
 from streams.log.times import NEVER
 
 POINTS = 240
-HOURS_A_MONTH = 730
 
 
 @dataclass(slots=True, eq=False)

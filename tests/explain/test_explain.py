@@ -68,6 +68,7 @@ def test_every_price_is_in_the_catalogs_currency(tmp_path):
     story = Story(catalog=[found | {"origin": {"currency": "EUR"}} for found in catalog], twin=False)
     for record in sample().records[2:]:
         story.tell(record)
+    assert story.metric("podledger_cost_currency_info", currency="EUR") == 1
     log = recording(story, tmp_path / "log")
     for kind, name in (("node", "spare"), ("node", "kept"), ("pod", "big")):
         text = told(kind, name, log)

@@ -4,8 +4,6 @@ import { h } from "./dom.js";
 import { hourly, money, plural } from "./format.js";
 import { card, choice, nothing, second, table, timeOf } from "./parts.js";
 
-const HOURS_A_MONTH = 730;
-
 export const COST_KEYS = { namespace: "Namespace", workload: "Workload", pool: "Pool" };
 
 export function costCard(title, cost, href) {
@@ -28,7 +26,7 @@ export function costCard(title, cost, href) {
 export function endStateCard(end, now, lacking) {
   const title = "What it could cost";
   if (!end) return card(title, {}, nothing(lacking));
-  const month = (price) => money(price * HOURS_A_MONTH);
+  const month = (price) => money(price * end.hoursAMonth);
   const saved = now - end.consolidated;
   const change = Math.abs(saved) > 1e-6 ? `, which is ${month(Math.abs(saved))} a month ${saved > 0 ? "less" : "more"}` : "";
   const all = end.blockers.length + end.untried;

@@ -24,6 +24,9 @@ IDLE = Metric("podledger_cost_idle_per_hour", "gauge", "The part of staying node
 REQUESTED = Metric(
     "podledger_cost_requested_per_hour", "gauge", "The part of staying nodes that pods request.", ("namespace",)
 )
+CURRENCY = Metric(
+    "podledger_cost_currency_info", "gauge", "Always 1. It names the currency of every price.", ("currency",)
+)
 
 
 def live_cost(view: ClusterView, by: str) -> CostAllocation:
@@ -41,6 +44,7 @@ def live_end_state(view: ClusterView) -> BlockerCosts | None:
 
 
 def cost_gauges(view: ClusterView) -> Iterator[Gauge]:
+    yield CURRENCY, (view.policy.currency,), 1
     nodes, prices = list(_nodes(view)), dict[tuple[str, str], list[Price]]()
     for node, leaving in nodes:
         prices.setdefault((node.pool, "true" if leaving else "false"), []).append(node.price)

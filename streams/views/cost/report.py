@@ -8,11 +8,11 @@ from streams.advise.dryrun.sandbox import Sandbox
 from streams.advise.scheduler.pods.selectors import listed
 from streams.log.policy import Settings
 from streams.log.times import timestamp
+from streams.money import HOURS_A_MONTH
 from streams.views.cost.allocation import NONE, CostAllocation, NodeRates, PricedNode, allocate, grouping
 from streams.views.cost.blockers import BlockerCosts, blocker_costs
 from streams.views.cost.period import CostFold
 from streams.views.costs import Price, total
-from streams.views.outcome import HOURS_A_MONTH
 from streams.views.plan.subject import PlanSubject
 from streams.views.plan.unchecked import mark_unchecked
 

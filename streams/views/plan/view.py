@@ -7,6 +7,7 @@ from streams.advise.scheduler.pods.eviction import lost_on_eviction
 from streams.log.decisions import Decision, Disruption, Launch, Nomination
 from streams.log.decisions.base import PodRef
 from streams.log.times import timestamp
+from streams.money import HOURS_A_MONTH
 from streams.state.pods import PodState
 from streams.views.costs import Price, launch_cost, total
 from streams.views.plan.drains import DrainSummary
@@ -14,8 +15,6 @@ from streams.views.plan.failures import FailureSummary
 from streams.views.plan.releases import ReleaseSummary
 from streams.views.plan.subject import SkippedObject
 from streams.views.plan.unchecked import UncheckedKind
-
-HOURS_IN_MONTH = 730
 
 
 @dataclass
@@ -59,7 +58,7 @@ class PlanView:
 
     @property
     def monthly_change(self) -> float:
-        return round(self.change.amount * HOURS_IN_MONTH, 2)
+        return round(self.change.amount * HOURS_A_MONTH, 2)
 
     @property
     def lost(self) -> list[PodRef]:
