@@ -2,14 +2,13 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
 
 from streams.agents.runtime.step import Fetch, FetchedRecord, Step
 from streams.agents.runtime.tables import AgentTables
-from streams.agents.runtime.task import BACKLOG
 from streams.agents.spec import AgentSpec
 from streams.kafka import changelog
 from streams.kafka.changelog import CURSOR, PARTITION, POSITION, Cursor, Position
@@ -22,6 +21,8 @@ from streams.state.fold import Fold
 from streams.state.tables import ONLY, Tables
 
 log = logging.getLogger(__name__)
+
+MOST_AHEAD = 1000  # Decoded records of one source topic that wait for the other, give or take a fetch.
 
 F = TypeVar("F", bound=Fold, covariant=True)
 
@@ -51,13 +52,9 @@ class ClusterLog(Generic[F]):
         self.backlogged = False  # The step had no time for what the sequencer holds.
 
     def add(self, source: int, record: Record, offset: int, step: Step) -> None:
-        if self.backlogged:
-            self.sequencer.push(source, record, offset)
-            return
         plain = record.object is not None and not (self._settings_due or self._rebuilding)
         if plain and self.sequencer.passes(source, record):
             self.fold.apply(record)
-            self.backlogged = step.spent()
         else:
             self.sequencer.push(source, record, offset)
             self.release(step)
@@ -131,6 +128,8 @@ class LogPartition(ABC, Generic[C]):
         self._next, self._read = Counter(cursor.resume), Counter(cursor.read)
         self._lost, self._dead_letters = Counter(cursor.lost), Counter(cursor.dead_letters)
         self._unsaved: dict[str, C] = {}
+        self._undecoded: dict[int, deque[Fetch]] = {NODES: deque(), PODS: deque()}
+        self._behind: Set[str] = set()  # The topics that have records still to fetch.
         self.clusters: dict[str, C] = {}
         for name in list(tables.clusters(number)):
             self.cluster(name)
@@ -145,28 +144,34 @@ class LogPartition(ABC, Generic[C]):
 
     @property
     def backlogged(self) -> bool:
-        return any(log.backlogged for log in self.clusters.values())
+        return self._next_source() is not None or any(log.backlogged for log in self.clusters.values())
 
     def paused(self, behind: Set[str]) -> Set[str]:
-        """A topic that is far ahead of the other waits for it."""
-        if self.backlogged:
+        self._behind = behind
+        if any(log.backlogged for log in self.clusters.values()):
             return set(SOURCES)
-        held = [sum(len(log.sequencer.held[source]) for log in self.clusters.values()) for source in (PODS, NODES)]
-        return {
-            SOURCES[source]
-            for source, other in ((PODS, NODES), (NODES, PODS))
-            if held[source] > max(BACKLOG, held[other]) and SOURCES[other] in behind
-        }
+        return {SOURCES[source] for source, waiting in self._undecoded.items() if waiting}
 
     def apply_log(self, step: Step) -> list[C]:
-        """Returns the clusters that got a record. Once the step is spent, each applies one more and keeps the rest."""
+        """Returns the clusters that got a record. Records wait for their turn as bytes, which are far smaller."""
         touched = {name: log for name, log in self.clusters.items() if log.backlogged}
-        # The nodes topic first: it has few records, and then those of pods need not wait for them.
-        for source in (NODES, PODS):
-            for fetch in self.read(step, SOURCES[source]):
-                self._apply_fetch(source, fetch, touched, step)
         for cluster in touched.values():
             cluster.release(step)
+        for index, topic in enumerate(SOURCES):
+            self._undecoded[index] += step.take(topic)
+        spent = any(cluster.backlogged for cluster in touched.values())
+        while not spent and (source := self._next_source()) is not None:
+            fetch = self._undecoded[source].popleft()
+            self._check_continuity(SOURCES[source], fetch)
+            rest = fetch.after(self._apply_fetch(source, fetch, touched, step))
+            self._reach(SOURCES[source], rest.start)
+            if rest.records:
+                self._undecoded[source].appendleft(rest)
+            fetch.records.clear()
+            spent = step.spent()
+        for cluster in touched.values():
+            if not cluster.backlogged:
+                cluster.release(step)
         self._unsaved |= touched
         return list(touched.values())
 
@@ -175,8 +180,7 @@ class LogPartition(ABC, Generic[C]):
             self._check_continuity(topic, fetch)
             yield fetch
             fetch.records.clear()
-            self._next[topic] = fetch.end
-            self._read[topic] = max(self._read[topic], fetch.end)
+            self._reach(topic, fetch.end)
 
     def touch(self, name: str) -> C:
         return self._unsaved.setdefault(name, self.cluster(name))
@@ -209,6 +213,19 @@ class LogPartition(ABC, Generic[C]):
         """By topic, the first offset that is only in memory, and that a successor must read again."""
         return _first_in(self.clusters.values())
 
+    def _next_source(self) -> int | None:
+        """Nodes first: they are few, and then pods need not wait for them. A topic far ahead waits for the other."""
+        held = [sum(len(log.sequencer.held[source]) for log in self.clusters.values()) for source in (PODS, NODES)]
+        for source, other in ((NODES, PODS), (PODS, NODES)):
+            more_to_come = self._undecoded[other] or SOURCES[other] in self._behind
+            if self._undecoded[source] and not (more_to_come and held[source] > max(MOST_AHEAD, held[other])):
+                return source
+        return None
+
+    def _reach(self, topic: str, offset: int) -> None:
+        self._next[topic] = offset
+        self._read[topic] = max(self._read[topic], offset)
+
     def _check_continuity(self, topic: str, fetch: Fetch) -> None:
         # In a topic with transactions, markers and aborted records leave holes, so only a source topic shows a loss.
         name, number = fetch.partition
@@ -219,8 +236,9 @@ class LogPartition(ABC, Generic[C]):
             self._read[topic] = fetch.first
             log.error("%s[%d] ends before offset %d, so it was cut or made anew.", name, number, fetch.start)
 
-    def _apply_fetch(self, source: int, fetch: Fetch, touched: dict[str, C], step: Step) -> None:
-        for entry in fetch.records:
+    def _apply_fetch(self, source: int, fetch: Fetch, touched: dict[str, C], step: Step) -> int:
+        """Returns how many records it had time for, which is at least one."""
+        for done, entry in enumerate(fetch.records, 1):
             try:
                 record = decode(entry.value)
                 cluster = touched.get(record.cluster) or touched.setdefault(
@@ -231,6 +249,9 @@ class LogPartition(ABC, Generic[C]):
                     self._reject(fetch, entry, error, step)
             else:
                 cluster.add(source, record, entry.offset, step)
+            if step.spent():
+                return done
+        return len(fetch.records)
 
 
 def _first_in(clusters: Iterable[ClusterLog[Fold]]) -> dict[str, int]:

@@ -34,6 +34,11 @@ class Fetch:
     def first(self) -> int:
         return self.records[0].offset if self.records else self.end
 
+    def after(self, count: int) -> "Fetch":
+        """What is left once so many records are used."""
+        left = self.records[count:]
+        return Fetch(self.partition, left[0].offset if left else self.end, self.end, left)
+
     @cached_property
     def size(self) -> int:
         """Uncompressed, in bytes."""
