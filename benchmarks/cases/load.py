@@ -22,18 +22,18 @@ MOST = 12
 
 def run(step):
     cases = (
-        ("Helm's selectors", "workloads", 300, lambda size: _search(load.helm_selectors(size))),
+        ("Helm's selectors", "workloads", 300, lambda size, tag: _search(load.helm_selectors(size, tag))),
         (
             "One chart in many namespaces",
             "namespaces",
             300,
-            lambda size: _search(load.one_chart_in_many_namespaces(size)),
+            lambda size, tag: _search(load.one_chart_in_many_namespaces(size, tag)),
         ),
-        ("One pod with many preferences", "terms", 100, lambda size: _replay(load.many_preferences(size), 600)),
-        ("Pods behind a limit", "pods", 100, lambda size: _replay(load.behind_a_limit(size), 600, flapping=True)),
+        ("One pod with many preferences", "terms", 100, lambda size, _: _replay(load.many_preferences(size), 600)),
+        ("Pods behind a limit", "pods", 100, lambda size, _: _replay(load.behind_a_limit(size), 600, flapping=True)),
         # A search examines up to 100 nodes, so each pod's work is only constant in a cluster that has more.
-        ("Pods that preempt placeholders", "nodes", 300, lambda size: _dry_run(load.placeholders(size))),
-        ("Pods that claim devices", "nodes", 100, lambda size: _dry_run(load.claiming_devices(size))),
+        ("Pods that preempt placeholders", "nodes", 300, lambda size, _: _dry_run(load.placeholders(size))),
+        ("Pods that claim devices", "nodes", 100, lambda size, _: _dry_run(load.claiming_devices(size))),
     )
     for name, unit, size, prepare in cases:
         step(name)
@@ -53,8 +53,9 @@ def run(step):
 
 
 def _least(prepare, size, times):
-    work = prepare(size)
-    return min(cpu_time(lambda: sum(bool(work()) for _ in range(times)))[0] for _ in range(ROUNDS)) / times
+    # Each run has names of its own, or it would find its pods' templates and rules interned by the run before.
+    works = [prepare(size, f"run{number}") for number in range(times)]
+    return min(cpu_time(lambda: sum(bool(work()) for work in works))[0] for _ in range(ROUNDS)) / times
 
 
 def _record(at, kind, found=None):

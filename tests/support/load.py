@@ -22,15 +22,16 @@ def _spread_out(workloads):
     return objects
 
 
-def helm_selectors(workloads):
+def helm_selectors(workloads, namespace="shop"):
     """The selectors all begin with the same label."""
     shared = {"app.kubernetes.io/component": "server"}
-    return _spread_out([(f"a{n}", "shop", shared | {"app.kubernetes.io/name": f"a{n}"}) for n in range(workloads)])
+    return _spread_out([(f"a{n}", namespace, shared | {"app.kubernetes.io/name": f"a{n}"}) for n in range(workloads)])
 
 
-def one_chart_in_many_namespaces(workloads):
-    namespaces = [resource("Namespace", f"t{n}") for n in range(workloads)]
-    return namespaces + _spread_out([("web", f"t{n}", {"app": "web"}) for n in range(workloads)])
+def one_chart_in_many_namespaces(workloads, prefix="t"):
+    names = [f"{prefix}-{n}" for n in range(workloads)]
+    namespaces = [resource("Namespace", name) for name in names]
+    return namespaces + _spread_out([("web", name, {"app": "web"}) for name in names])
 
 
 def many_preferences(count, cpu="64"):
