@@ -1,8 +1,8 @@
-"""`whatif` and `tune` against real Karpenter, which takes a little over an hour. It needs Linux and `go`.
+"""`whatif` and `tune` against real Karpenter, which takes an hour and a half. It needs Linux and `go`.
 
-Each workload is recorded under Karpenter's default policy and under a patient one. From the first recording under
-the default alone, `whatif` predicts the mean of each. Real Karpenter then runs under `tune`'s winners: one on the same
-instance families, and one with arm64 allowed.
+Each workload is recorded under Karpenter's default policy, and under others: a patient one, or `tune`'s winner on the
+same instance families or with arm64 allowed. From the first recording under the default alone, `whatif` predicts the
+mean of each.
 
 To keep the recordings, name a folder in PODLEDGER_BENCH_RECORDINGS. Another run then makes only those that it lacks,
 and so can judge a changed simulator in seconds.
@@ -33,13 +33,18 @@ PATIENT = {"consolidationPolicy": "WhenEmptyOrUnderutilized", "consolidateAfter"
 POLICIES = {
     "mixed-default": two_pools(KARPENTERS_DEFAULT),
     "mixed-patient": two_pools(PATIENT),
+    "builds-default": [nodepool("general", KARPENTERS_DEFAULT)],
     "hour-default": [nodepool("general", KARPENTERS_DEFAULT)],
     "hour-patient": [nodepool("general", PATIENT)],
 }
-TUNED = {"mixed-tuned": (), "mixed-tuned-arm64": ("--allow", "arm64")}
+TUNED = {"mixed-tuned": (), "mixed-tuned-arm64": ("--allow", "arm64"), "builds-tuned": ()}
 RUNS = {name: 1 if name.startswith("hour") else 3 for name in POLICIES | TUNED}
 TOLERANCES = {"cost": 8, "launches": 30, "evictions": 35, "startup.mean": 15}  # In percent.
 FEW_PODS = 15  # An error of so many evictions passes too.
+
+
+def default_of(name):
+    return f"{name.split('-')[0]}-default"
 
 
 class Bench:
@@ -70,14 +75,14 @@ class Bench:
         return Runs([self.period(path).outcome for path in self.recordings(name)])
 
     def predicted(self, name):
-        period = self.period(self.recordings(f"{name.split('-')[0]}-default")[0])
+        period = self.period(self.recordings(default_of(name))[0])
         demand = Changes(read_nodepools(self.policy(name))).applied_to(period.demand)
         return Runs([predict(demand, period.start, period.end, seed) for seed in range(usual_runs(period))])
 
     def tune(self, name):
         """On one core, since the long runs go on beside it."""
         if not self.policy(name).exists():
-            log, out = self.recordings("mixed-default")[0], self.folder / name
+            log, out = self.recordings(default_of(name))[0], self.folder / name
             podledger("tune", log, "--catalog", self.catalog, "--out", out, "--jobs", 1, *TUNED[name])
             self.policy(name).write_text((out / "nodepools.yaml").read_text())
 
@@ -91,7 +96,7 @@ def record(bench, step):
     """A failure does not cut the long runs short."""
     long = [*bench.start("hour-default"), *bench.start("hour-patient")]
     try:
-        for name in ("mixed-default", "mixed-patient", *TUNED):
+        for name in ("mixed-default", "mixed-patient", "builds-default", *TUNED):
             step(f"recording {name}")
             if name in TUNED:
                 bench.tune(name)
@@ -105,8 +110,8 @@ def record(bench, step):
 
 
 def savings(bench, name):
-    default, tuned = bench.real("mixed-default"), bench.real(name)
-    promised = 1 - bench.predicted(name).mean("cost") / bench.predicted("mixed-default").mean("cost")
+    default, tuned = bench.real(default_of(name)), bench.real(name)
+    promised = 1 - bench.predicted(name).mean("cost") / bench.predicted(default_of(name)).mean("cost")
     saving, detail = 1 - tuned.mean("cost") / default.mean("cost"), f"{promised:.1%} predicted"
     aim = None if TUNED[name] else 20
     yield Figure(f"{name}: real cost below the default's", 100 * saving, "%", at_least=aim, detail=detail)

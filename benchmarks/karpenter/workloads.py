@@ -111,4 +111,16 @@ def hour():
     return 3600, steps
 
 
-WORKLOADS = {"mixed": mixed, "hour": hour}
+def builds():
+    """15 minutes on one pool: a few services, and bursts of builds that may not be disrupted. One in six is slow."""
+    random = Random(3)
+    steps = list(_services(random, 3, 900, 200, 900))
+    protected = {"karpenter.sh/do-not-disrupt": "true"}
+    for at in range(40, 800, 180):
+        count = random.randint(12, 30)
+        for name, pods, runs in (("quick", count - count // 6, (30, 80)), ("slow", count // 6, (150, 300))):
+            steps.append(_job(at, f"{name}-{at}", pods, pod_spec("900m", "1536Mi"), runs, **protected))
+    return 900, steps
+
+
+WORKLOADS = {"mixed": mixed, "hour": hour, "builds": builds}
