@@ -1,7 +1,10 @@
+import gc
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+gc.set_threshold(50_000, 20, 20)  # As the podledger command does.
 
 pytest_plugins = ["tests.support.kafka", "tests.support.kubernetes"]
 
@@ -20,6 +23,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not SERVER_FIXTURES.isdisjoint(item.fixturenames):
             item.add_marker("servers")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would walk all modules and tests again.
 
 
 @pytest.hookimpl(wrapper=True)

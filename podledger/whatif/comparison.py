@@ -145,7 +145,8 @@ class PolicyComparison:
         off = abs(simulated / real - 1) if real else 0.0
         low, high = self.baseline.range("cost")
         way = "more" if simulated > real else "less"
-        text = f"Simulated, the recorded policy costs {off:.0%} {way} than it really did"
+        gap = f"{off:.0%} {way} than" if round(off, 2) else "what"
+        text = f"Simulated, the recorded policy costs {gap} it really did"
         if low <= real <= high:
             return f"{text}, and the real cost is within the range of runs."
         if low * (1 - _NOTICEABLE) <= real <= high * (1 + _NOTICEABLE):

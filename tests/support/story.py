@@ -93,13 +93,13 @@ def nodepool(name="default", **spec):
 
 def restored(ledger, seed=0):
     """A ledger as the agents' successors build it: from the encoded rows of their tables, in another order."""
-    copies = []
+    copies, shuffler = [], random.Random(seed)
     for fold, stored in ((ledger.measurement, TIMELINES_TABLES), (ledger.advice, PROVISIONER_TABLES)):
         copies.append(copy := Tables(fold.tables.cluster))
         for name, table in fold.tables.by_name.items():
             spec = SPECS[name]
             assert spec in stored or not table, f"the agent does not store {name}"
-            for key, row in random.Random(seed).sample(sorted(table.items()), len(table)):
+            for key, row in shuffler.sample(sorted(table.items()), len(table)):
                 copy[spec][key] = spec.decode(spec.encode(row))
     return Ledger(copy.cluster, tables=tuple(copies))
 
