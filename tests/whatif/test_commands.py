@@ -175,3 +175,5 @@ def test_a_period_of_the_topics_gives_what_the_file_does(log, kafka, tmp_path):
     podledger("whatif", *kafka.flags, "--out", tmp_path / "topics", "--runs=3", *arguments)
     from_topics = json.loads((tmp_path / "topics/whatif.json").read_text())
     assert from_topics == run("whatif", log, tmp_path, *arguments)[1] and "cheaper" in from_topics["verdict"]
+    podledger("tune", *kafka.flags, "--out", tmp_path / "tuned", "--runs=3", "--trials=8")
+    assert json.loads((tmp_path / "tuned/tune.json").read_text()) == run("tune", log, tmp_path, "--trials=8")[1]
