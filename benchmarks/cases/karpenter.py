@@ -38,7 +38,7 @@ POLICIES = {
     "hour-patient": [nodepool("general", PATIENT)],
 }
 TUNED = {"mixed-tuned": (), "mixed-tuned-arm64": ("--allow", "arm64"), "builds-tuned": ()}
-RUNS = {name: 1 if name.startswith("hour") else 3 for name in POLICIES | TUNED}
+RUNS = 3
 TOLERANCES = {"cost": 8, "launches": 30, "evictions": 35, "startup.mean": 15}  # In percent.
 FEW_PODS = 15  # An error of so many evictions passes too.
 
@@ -59,7 +59,7 @@ class Bench:
         return self.folder / f"{name}.{'json' if name in POLICIES else 'yaml'}"
 
     def recordings(self, name):
-        return [self.folder / f"{name}-{run + 1}.jsonl" for run in range(RUNS[name])]
+        return [self.folder / f"{name}-{run + 1}.jsonl" for run in range(RUNS)]
 
     def start(self, name):
         missing = [path for path in self.recordings(name) if not path.exists()]
@@ -105,7 +105,7 @@ def record(bench, step):
         wait(long)
         raise
     wait(long)
-    missing = [path.name for name in RUNS for path in bench.recordings(name) if not path.exists()]
+    missing = [path.name for name in POLICIES | TUNED for path in bench.recordings(name) if not path.exists()]
     assert not missing, f"These runs of Karpenter failed: {', '.join(missing)}"
 
 
@@ -140,7 +140,7 @@ def run(step):
         step("building Karpenter and KWOK")
         record(bench, step)
         step("predicting")
-        for name in RUNS:
+        for name in POLICIES | TUNED:
             yield from errors(bench, name)
         for name in TUNED:
             yield from savings(bench, name)

@@ -18,5 +18,7 @@ def variables():
 
 def queries(cluster, rate_interval="1m"):
     expressions = [target["expr"] for panel in panels() for target in panel["targets"]]
-    expressions += re.findall(r"(?:label_values|query_result)\(([^,\n]*)[,)]", "\n".join(one["query"] for one in variables()))
+    expressions += re.findall(
+        r"(?:label_values|query_result)\(([^,\n]*)[,)]", "\n".join(one["query"] for one in variables())
+    )
     return [one.replace("$cluster", cluster).replace("$__rate_interval", rate_interval) for one in expressions]
