@@ -64,4 +64,4 @@ PROVISIONING_UNSTARTED = _gauge("provisioning_unstarted_time_seconds", "Since fi
 WAITING_PODS = Metric("podledger_pods_waiting", "gauge", "Pods that wait, uncapped. States overlap.", ("state",))
 OLDEST = Metric("podledger_pods_oldest_waiting_seconds", "gauge", "The longest wait in each state.", ("state",))
 OUTCOMES = Metric("podledger_pods_outcomes_total", "counter", "Pods by how their wait ended.", ("outcome",))
-SKEWED = Metric("podledger_pods_clock_skew_total", "counter", "Stamps that ran back by over a second.", ("stamp",))
+SKEWED = Metric("podledger_pods_clock_skew_total", "counter", "Stamps that ran back by over 3 s.", ("stamp",))

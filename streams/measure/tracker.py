@@ -30,8 +30,9 @@ from streams.state.pods import controller, pod_state, workload
 from streams.state.sharing import shared
 from streams.state.tables import ONLY
 
-# Kubernetes truncates its stamps to whole seconds. A stamp that is further back comes from a wrong clock.
-ROUNDING = 1.0
+# Kubernetes truncates its stamps to whole seconds, and the watcher knows the API server's time only to within two.
+# A stamp that is further back comes from a wrong clock.
+MOST_BEHIND = 3.0
 
 _ABSENT = PodCondition()
 
@@ -256,7 +257,7 @@ class PodTracker:
             return None
         stamp = moment.timestamp()
         floor = max([timeline.created, *filter(None, (timeline.first_seen, timeline.ungated, timeline.bound))])
-        if timeline.sampled and stamp < floor - ROUNDING:
+        if timeline.sampled and stamp < floor - MOST_BEHIND:
             timeline.sampled, timeline.skewed = False, name
             self._measurements.count(metrics.SKEWED, name)
         return max(floor, min(stamp, now))

@@ -217,6 +217,14 @@ def test_a_stamp_from_a_wrong_clock_is_counted_as_skew_and_not_sampled():
     assert stamps(story, "p")[-1] == 100
 
 
+def test_a_quick_start_is_sampled_although_the_logs_clock_is_a_little_ahead_of_the_servers():
+    story = Story(node("a")).see(12.9, pod("p", created=10))
+    story.see(20, running("p", "a", created=10, bound_at=10, ready_at=10), late=True)
+
+    assert observed(story, STARTUP) == (1, 0)
+    assert story.metric("podledger_pods_clock_skew_total") is None
+
+
 def test_a_whole_second_stamp_just_before_the_decision_is_zero():
     story = Story(node("a")).see(9.7, pending("p", 9, created=9)).until(10.7)
     story.see(12, bound("p", "a", 10), late=True)
