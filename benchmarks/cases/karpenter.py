@@ -1,8 +1,8 @@
 """`whatif` and `tune` against real Karpenter, which takes an hour and a half. It needs Linux and `go`.
 
-Each workload is recorded under Karpenter's default policy, and under others: a patient one, or `tune`'s winner on the
-same instance families or with arm64 allowed. From the first recording under the default alone, `whatif` predicts the
-mean of each.
+Each workload is recorded under Karpenter's default policy, and under others: a patient one, one with small nodes, and
+each winner of `tune`, on the same instance families or with arm64 allowed. From the first recording under the default
+alone, `whatif` predicts the mean of each.
 
 To keep the recordings, name a folder in PODLEDGER_BENCH_RECORDINGS. Another run then makes only those that it lacks,
 and so can judge a changed simulator in seconds.
@@ -34,10 +34,11 @@ POLICIES = {
     "mixed-default": two_pools(KARPENTERS_DEFAULT),
     "mixed-patient": two_pools(PATIENT),
     "builds-default": [nodepool("general", KARPENTERS_DEFAULT)],
+    "builds-small": [nodepool("general", KARPENTERS_DEFAULT, types=("c5.large", "m5.large", "r5.large"))],
     "hour-default": [nodepool("general", KARPENTERS_DEFAULT)],
     "hour-patient": [nodepool("general", PATIENT)],
 }
-TUNED = {"mixed-tuned": (), "mixed-tuned-arm64": ("--allow", "arm64"), "builds-tuned": ()}
+TUNED = {"mixed-tuned": (), "mixed-tuned-arm64": ("--allow", "arm64"), "builds-tuned": (), "hour-tuned": ()}
 RUNS = 3
 TOLERANCES = {"cost": 8, "launches": 30, "evictions": 35, "startup.mean": 15}  # In percent.
 FEW_PODS = 15  # An error of so many evictions passes too.
@@ -80,11 +81,12 @@ class Bench:
         return Runs([predict(demand, period.start, period.end, seed) for seed in range(usual_runs(period))])
 
     def tune(self, name):
-        """On one core, since the long runs go on beside it."""
+        """Its result. On one core, since the long runs go on beside it."""
+        log, out = self.recordings(default_of(name))[0], self.folder / name
         if not self.policy(name).exists():
-            log, out = self.recordings(default_of(name))[0], self.folder / name
             podledger("tune", log, "--catalog", self.catalog, "--out", out, "--jobs", 1, *TUNED[name])
             self.policy(name).write_text((out / "nodepools.yaml").read_text())
+        return json.loads((out / "tune.json").read_text())
 
 
 def wait(processes):
@@ -93,28 +95,34 @@ def wait(processes):
 
 
 def record(bench, step):
-    """A failure does not cut the long runs short."""
-    long = [*bench.start("hour-default"), *bench.start("hour-patient")]
+    """Returns the names of the policies that were run. A failure does not cut the long runs short."""
+    names = ["hour-default", "hour-patient"]
+    long = [process for name in names for process in bench.start(name)]
     try:
-        for name in ("mixed-default", "mixed-patient", "builds-default", *TUNED):
+        for name in [name for name in POLICIES | TUNED if name not in names]:
             step(f"recording {name}")
-            if name in TUNED:
-                bench.tune(name)
-            wait(bench.start(name))
+            if name.startswith("hour"):
+                wait(long)
+            if name in POLICIES or bench.tune(name)["found"]:
+                names.append(name)
+                wait(bench.start(name))
     except Exception:
         wait(long)
         raise
-    wait(long)
-    missing = [path.name for name in POLICIES | TUNED for path in bench.recordings(name) if not path.exists()]
+    missing = [path.name for name in names for path in bench.recordings(name) if not path.exists()]
     assert not missing, f"These runs of Karpenter failed: {', '.join(missing)}"
+    return names
 
 
 def savings(bench, name):
+    title, aim, result = f"{name}: real cost below the default's", None if TUNED[name] else 20, bench.tune(name)
+    if not result["found"]:
+        yield Figure(title, 0, "%", at_least=aim, detail=result["verdict"])
+        return
     default, tuned = bench.real(default_of(name)), bench.real(name)
     promised = 1 - bench.predicted(name).mean("cost") / bench.predicted(default_of(name)).mean("cost")
-    saving, detail = 1 - tuned.mean("cost") / default.mean("cost"), f"{promised:.1%} predicted"
-    aim = None if TUNED[name] else 20
-    yield Figure(f"{name}: real cost below the default's", 100 * saving, "%", at_least=aim, detail=detail)
+    saving = 1 - tuned.mean("cost") / default.mean("cost")
+    yield Figure(title, 100 * saving, "%", at_least=aim, detail=f"{promised:.1%} predicted")
     more = tuned.mean("evictions") - default.mean("evictions")
     yield Figure(f"{name}: real evictions, less the default's", more, "pods", at_most=0)
 
@@ -138,9 +146,9 @@ def run(step):
         Path(folder).mkdir(parents=True, exist_ok=True)
         bench = Bench(Path(folder).resolve(), stack)
         step("building Karpenter and KWOK")
-        record(bench, step)
+        names = record(bench, step)
         step("predicting")
-        for name in POLICIES | TUNED:
+        for name in names:
             yield from errors(bench, name)
         for name in TUNED:
             yield from savings(bench, name)

@@ -24,11 +24,12 @@ def catalog():
     return types
 
 
-def nodepool(name, disruption, capacity_type="on-demand", taints=()):
-    wanted = {"kubernetes.io/arch": "amd64", "karpenter.sh/capacity-type": capacity_type}
+def nodepool(name, disruption, capacity_type="on-demand", taints=(), types=()):
+    wanted = {"kubernetes.io/arch": ["amd64"], "karpenter.sh/capacity-type": [capacity_type]}
+    wanted["node.kubernetes.io/instance-type"] = list(types)
     claim = {
         "nodeClassRef": {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"},
-        "requirements": [{"key": key, "operator": "In", "values": [value]} for key, value in wanted.items()],
+        "requirements": [{"key": key, "operator": "In", "values": values} for key, values in wanted.items() if values],
         "taints": list(taints),
     }
     spec = {"template": {"spec": claim}, "disruption": disruption}

@@ -184,9 +184,12 @@ class PolicySearch:
             return "Nothing beats the present policy" + (
                 " within the conditions" if present_keeps else ": no policy was found that keeps the conditions"
             )
-        cheaper = candidate.mean("cost") < (1 - _NEGLIGIBLE) * baseline.mean("cost")
-        saves = cheaper and candidate.differs_on_average(baseline, "cost")
-        return "Nothing beats the present policy" if present_keeps and not saves else ""
+        if not present_keeps:
+            return ""
+        if checked.saving <= _NEGLIGIBLE:
+            return "Nothing beats the present policy"
+        doubt = f"Nothing beats the present policy: the best saves {checked.saving:.0%}, within the simulation's error"
+        return "" if checked.surely_saves else doubt
 
     def _manifests(self, choices: Choices) -> list[Manifest]:
         def of(space: PoolSpace) -> Choice:

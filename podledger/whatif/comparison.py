@@ -69,6 +69,17 @@ class PolicyComparison:
     def monthly_saving(self) -> float:
         return (self.baseline.mean("cost") - self.candidate.mean("cost")) / self.recorded.seconds * 3600 * HOURS_A_MONTH
 
+    @property
+    def saving(self) -> float:
+        """As a share of the baseline's cost."""
+        before = self.baseline.mean("cost")
+        return 1 - self.candidate.mean("cost") / before if before else 0.0
+
+    @property
+    def surely_saves(self) -> bool:
+        """Under real Karpenter, a saving within the simulation's own error can turn out to be a loss."""
+        return self.saving > self._cost_error and not self.is_chance("cost")
+
     def spell(self, name: str, value: float) -> str:
         return spelled(name, value, self.recorded.currency)
 
@@ -140,9 +151,14 @@ class PolicyComparison:
         counts = f"{spelled('evictions', self.baseline.mean('evictions'))} evictions where there were {real:,.0f}"
         return f"{self._cost_fidelity()} The baseline has {counts}, so do not trust the change in those."
 
+    @property
+    def _cost_error(self) -> float:
+        """By what share the baseline's cost misses the real one."""
+        real = self.recorded.outcome.cost
+        return abs(self.baseline.mean("cost") / real - 1) if real else 0.0
+
     def _cost_fidelity(self) -> str:
-        real, simulated = self.recorded.outcome.cost, self.baseline.mean("cost")
-        off = abs(simulated / real - 1) if real else 0.0
+        real, simulated, off = self.recorded.outcome.cost, self.baseline.mean("cost"), self._cost_error
         low, high = self.baseline.range("cost")
         way = "more" if simulated > real else "less"
         gap = f"{off:.0%} {way} than" if round(off, 2) else "what"

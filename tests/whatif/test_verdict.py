@@ -29,6 +29,20 @@ def test_a_saving_is_claimed_only_as_far_as_the_runs_show_it(before, after, verd
     assert compared.verdict.startswith(verdict)
 
 
+@pytest.mark.parametrize(
+    ("real", "before", "after", "sure"),
+    [
+        (101, (99, 100, 101), (95, 96, 97), True),
+        (94, (99, 100, 101), (95, 96, 97), False),
+        (100, (95, 100, 105) * 6, (91, 96, 101) * 6, False),
+        (100, (99, 100, 101), (109, 110, 111), False),
+    ],
+)
+def test_tune_takes_a_saving_only_beyond_the_range_of_runs_and_the_baselines_own_error(real, before, after, sure):
+    period = replace(recorded("eager"), outcome=structs.replace(recorded("eager").outcome, cost=real))
+    assert PolicyComparison(period, Changes(), runs("cost", before), runs("cost", after)).surely_saves == sure
+
+
 @pytest.mark.parametrize(("real", "doubted"), [(3, True), (60, False), (400, True)])
 def test_a_baseline_with_far_more_or_fewer_evictions_than_happened_is_doubted(real, doubted):
     period, simulated = recorded("eager"), runs("evictions", (70, 80))
