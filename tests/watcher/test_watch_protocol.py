@@ -19,7 +19,8 @@ EXPIRED = event("ERROR", {"kind": "Status", "code": 410, "reason": "Expired", "m
 
 
 @pytest.fixture
-def api(tmp_path):
+def api(tmp_path, monkeypatch):
+    monkeypatch.setattr(event_queue, "HEARTBEAT_SECONDS", 0.1)  # Most tests wait for one or more.
     with ScriptedApi(tmp_path) as server:
         yield server
 
