@@ -49,14 +49,14 @@ def prometheus(folder, samples_file, *flags):
 
 
 def scraped_live():
-    """What a worker's /metrics serves at each step, with that time on each sample."""
+    """What a worker's /metrics serves at each step, with that time and the job on each sample."""
     ledger, records = Ledger("test"), afternoon()
     for record, following in zip(records, [*records[1:], None], strict=True):
         ledger.apply(record)
         at = round(record.observed_at.timestamp(), 6)
         if at % STEP == 0 and (following is None or following.observed_at > record.observed_at):
             ledger.take()
-            lines = scrape([ledger.view()]).decode().splitlines()
+            lines = scrape([ledger.view()]).decode().replace("{", '{job="podledger",').splitlines()
             yield from (f"{line} {at:.0f}\n" for line in lines if not line.startswith("#"))
 
 
