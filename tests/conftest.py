@@ -15,6 +15,14 @@ settings.load_profile("seeded")
 
 
 SERVER_FIXTURES = {"broker", "shared_control_plane", "browser"}
+# Files that go first, so that no process is left with a long one after the others have finished.
+LONGEST = (
+    "tests/faults/test_faults.py",
+    "tests/watcher/",
+    "tests/whatif/test_manual.py",
+    "tests/whatif/test_against_karpenter.py",
+    "tests/wheel/",
+)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -23,6 +31,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not SERVER_FIXTURES.isdisjoint(item.fixturenames):
             item.add_marker("servers")
+    items.sort(key=lambda item: not item.nodeid.startswith(LONGEST))
 
 
 def pytest_collection_finish():
