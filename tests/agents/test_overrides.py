@@ -17,6 +17,8 @@ from aiokafka.admin import NewTopic
 from aiokafka.conn import create_conn
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError
+from aiokafka.protocol.commit import OffsetCommitRequest
+from aiokafka.protocol.group import JoinGroupRequest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
@@ -342,7 +344,7 @@ class SlowToRejoin(ConsumerRebalanceListener):
 
 @pytest.mark.parametrize("stock", [True, False])
 def test_a_commit_during_a_rebalance_starts_no_further_one(kafka, stock):
-    async def keeps_its_place():
+    async def joins():
         connection, slow = kafka.connection, SlowToRejoin()
         partition = await create(connection, "events")
         async with AsyncExitStack() as stack:
@@ -361,20 +363,21 @@ def test_a_commit_during_a_rebalance_starts_no_further_one(kafka, stock):
             (ours,) = (one for one in both if one.assignment())
             other = next(one for one in both if one is not ours)
             ours._subscription._listener, other._subscription._listener = None, slow
-            group, identity = ours._coordinator, ours._coordinator.member_id
+            group, send, sent = ours._coordinator, ours._coordinator._send_req, []
             assert await patches.commit_as_member(ours, {partition: 0})
+            group._send_req = lambda request: sent.append(type(request)) or send(request)
             slow.may.clear()
             third = asyncio.ensure_future(member())
-            await until(lambda: all(one._subscription.reassignment_in_progress for one in both))
+            await until(lambda: JoinGroupRequest in sent)
             commit = asyncio.ensure_future(
                 (AIOKafkaConsumer.commit if stock else patches.commit_as_member)(ours, {partition: 0})
             )
-            await until(lambda: commit.done() or group._commit_lock.locked())
+            await until(lambda: commit.done() or OffsetCommitRequest in sent)
             slow.may.set()
             with suppress(KafkaError):
                 assert not await commit
-            kept = group.member_id == identity
             await third
-            return kept
+            await until(lambda: not (ours._subscription.reassignment_in_progress or group._rejoin_needed_fut.done()))
+            return sent.count(JoinGroupRequest)
 
-    assert asyncio.run(keeps_its_place()) == (not stock)
+    assert (asyncio.run(joins()) > 1) == stock
