@@ -2,14 +2,14 @@
 
 import asyncio
 import weakref
-from collections.abc import Coroutine
-from contextlib import suppress
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator
 from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import IllegalStateError, KafkaError, SaslAuthenticationFailed
+from aiokafka.errors import IllegalOperation, IllegalStateError, KafkaError, SaslAuthenticationFailed
 
 HOOKS = (
     (PartitionRecords, "_contains_abort_marker"),
@@ -87,6 +87,18 @@ async def commit_as_member(consumer: AIOKafkaConsumer, offsets: dict[TopicPartit
     except (KafkaError, IllegalStateError):
         return False
     return True
+
+
+@contextmanager
+def raising_the_cause(producer: AIOKafkaProducer) -> Iterator[None]:
+    """Once Kafka has fenced or refused a transaction, aiokafka reports each further call as the caller's mistake."""
+    try:
+        yield
+    except (IllegalOperation, AssertionError):
+        ended = producer._txn_manager._transaction_waiter
+        if ended is not None and ended.done() and (cause := ended.exception()):
+            raise cause from cause.__cause__
+        raise
 
 
 async def finish(closing: Coroutine[Any, Any, None]) -> None:

@@ -16,7 +16,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.admin import NewTopic
 from aiokafka.conn import create_conn
 from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import KafkaError
+from aiokafka.errors import IllegalOperation, KafkaError, ProducerFenced
 from aiokafka.protocol.commit import OffsetCommitRequest
 from aiokafka.protocol.group import JoinGroupRequest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
@@ -224,6 +224,32 @@ def test_aiokafka_commits_a_transaction_that_lost_a_write_and_a_task_does_not(ka
 
     asyncio.run(scenario())
     assert kafka.rows("decisions") == ["stock"]
+
+
+def test_aiokafka_blames_the_caller_once_it_is_fenced_and_a_commit_names_the_cause(kafka):
+    async def scenario():
+        connection = kafka.connection
+        await ensure_topics(connection)
+        batches = [(None, bytes(400_000))] * 2
+        async with fenced(connection, TIMELINES_AGENT, 0) as zombie, fenced(connection, TIMELINES_AGENT, 0):
+            producer, send = zombie.producer, zombie.producer.send_batch
+
+            async def send_and_hear_of_it(*batch, **target):
+                await asyncio.wait([receipt := await send(*batch, **target)])
+                return receipt
+
+            producer.send_batch = send_and_hear_of_it
+            with pytest.raises(ProducerFenced):  # Between two batches.
+                await zombie.commit({"decisions": batches})
+            with pytest.raises(ProducerFenced):  # Before a transaction.
+                await zombie.commit({"decisions": batches})
+            with pytest.raises(IllegalOperation):
+                await sending.deliver(producer, {connection.partition("decisions", 0): batches})
+            with pytest.raises(AssertionError):
+                await producer.commit_transaction()
+
+    asyncio.run(scenario())
+    assert kafka.rows("decisions") == []
 
 
 def test_aiokafka_cannot_read_past_a_compacted_transaction_marker(kafka, monkeypatch):

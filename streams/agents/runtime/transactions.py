@@ -21,7 +21,7 @@ from aiokafka.errors import KafkaTimeoutError
 from streams.agents.spec import AgentSpec
 from streams.kafka import sending
 from streams.kafka.connection import Connection
-from streams.kafka.patches import stop_producer
+from streams.kafka.patches import raising_the_cause, stop_producer
 
 TRANSACTION_LIMIT = 60
 
@@ -37,9 +37,10 @@ class Committer:
     async def commit(self, messages: dict[str, list[sending.Message]]) -> None:
         targets = {self.connection.partition(topic, self.partition): sent for topic, sent in messages.items()}
         async with asyncio.timeout(TRANSACTION_LIMIT):
-            await self.producer.begin_transaction()
-            await sending.deliver(self.producer, targets)
-            await self.producer.commit_transaction()
+            with raising_the_cause(self.producer):
+                await self.producer.begin_transaction()
+                await sending.deliver(self.producer, targets)
+                await self.producer.commit_transaction()
 
 
 @asynccontextmanager
