@@ -1,4 +1,4 @@
-"""Runs a command's tasks until one ends, or until Ctrl-C or SIGTERM."""
+"""Runs a command until it ends, or until Ctrl-C or SIGTERM."""
 
 import asyncio
 import signal
@@ -39,16 +39,3 @@ def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     """When a producer fails, aiokafka also puts the error on futures of its own that nothing awaits."""
     if not isinstance(context.get("exception"), KafkaError):
         loop.default_exception_handler(context)
-
-
-async def together(*work: Coroutine[Any, Any, None]) -> None:
-    """Runs all of `work` until the first part returns or fails, and then stops the rest."""
-    tasks = [asyncio.ensure_future(part) for part in work]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    for task in done:
-        task.result()

@@ -18,7 +18,6 @@ import msgspec
 import uvloop
 
 from benchmarks.figures import Figure
-from podledger.running import together
 from producers.kafka_log import kafka_log
 from producers.simulator.offline import closed_loop
 from producers.simulator.raw import watch_line
@@ -29,6 +28,7 @@ from producers.watcher.watcher import Watcher
 from streams.ledger import Ledger
 from streams.log.objects.pods import Pod
 from streams.log.records import Record
+from streams.tasks import together
 from tests.support.kafka import Broker, Deployment
 from tests.support.watching import HANG, Chunks, ScriptedApi
 

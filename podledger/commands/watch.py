@@ -8,9 +8,10 @@ from podledger.options.events import publish_events
 from podledger.options.kafka import kafka_options
 from podledger.options.kubernetes import kubernetes_options, relist_every
 from podledger.ports import listen
-from podledger.running import run, together
+from podledger.running import run
 from producers.writer import LogWriter
 from streams.kafka.connection import Connection
+from streams.tasks import together
 
 
 def _print_rbac(context: click.Context, _parameter: click.Parameter, wanted: bool) -> None:

@@ -11,11 +11,12 @@ from podledger.options.kubernetes import kubernetes_options
 from podledger.options.policy import policy_options
 from podledger.options.serving import Serving, serving_options
 from podledger.options.webhook import webhook_options
-from podledger.running import run, together
+from podledger.running import run
 from streams.agents.spec import AGENTS
 from streams.errors import UserError
 from streams.kafka.connection import Connection
 from streams.log.policy import MEASUREMENT_SETTINGS, Policy, Settings, as_settings
+from streams.tasks import together
 
 if TYPE_CHECKING:
     from streams.agents.webhook import Receiver

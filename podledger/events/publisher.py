@@ -11,13 +11,13 @@ from aiokafka.errors import KafkaError
 
 from podledger.events.advice import advice
 from podledger.events.backlog import RATE, Backlog
-from podledger.running import together
 from producers.watcher.api import Api, ApiError
 from streams.errors import UserError
 from streams.kafka.connection import Connection
 from streams.kafka.reader import read_topic
 from streams.kafka.topics import ensure_topics
 from streams.log.decisions import Decision
+from streams.tasks import together
 
 log = logging.getLogger(__name__)
 

@@ -15,13 +15,13 @@ from rich.text import Text
 from podledger import terminal
 from podledger.explain.topics import decoded
 from podledger.options.serving import Serving
-from podledger.running import together
 from podledger.standalone import view
 from podledger.terminal import text
 from streams.agents.worker import Worker
 from streams.kafka.reader import read_topic
 from streams.kafka.topics import ensure_topics
 from streams.log.decisions import Decision
+from streams.tasks import together
 from streams.views import ClusterView
 
 REFRESH = 1.0

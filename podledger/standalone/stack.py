@@ -4,7 +4,6 @@ from collections.abc import Coroutine
 from typing import Any
 
 from podledger.options.serving import Serving
-from podledger.running import together
 from podledger.server import serve
 from podledger.standalone.display import display
 from streams.agents.runtime.partition import GivenSettings
@@ -12,6 +11,7 @@ from streams.agents.webhook import Receiver
 from streams.agents.worker import Worker
 from streams.kafka.connection import Connection
 from streams.log.policy import Settings
+from streams.tasks import together
 
 
 async def run_stack(

@@ -24,6 +24,7 @@ from producers.watcher.listing import Listing, is_before
 from producers.watcher.troubles import Troubles
 from producers.watcher.watches import Watch
 from streams.log.records import CHANGES, Record
+from streams.tasks import together
 
 log = logging.getLogger(__name__)
 
@@ -96,12 +97,7 @@ class Reflector:
         rest = await self._add(page)
         if not rest:
             self._end_list(installed=True)
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._keep_watching())
-                tasks.create_task(self._keep_listing(rest))
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        await together(self._keep_watching(), self._keep_listing(rest))
 
     async def _back_off(self, error: ApiError) -> None:
         if error.status == 410 and self._last_status != 410:  # The server is back from an outage.

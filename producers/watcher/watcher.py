@@ -12,6 +12,7 @@ from producers.watcher.troubles import Troubles
 from producers.writer import Interrupted, LogWriter, Origin
 from streams.errors import UserError
 from streams.log.objects import KINDS
+from streams.tasks import together
 
 log = logging.getLogger(__name__)
 
@@ -64,12 +65,7 @@ class Watcher:
     async def run(self) -> None:
         self._identity = await self._api.identity()
         await self._time.start()
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._time.run())
-                tasks.create_task(self._write())
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        await together(self._time.run(), self._write())
 
     async def _check_identity(self) -> None:
         if await self._api.identity() != self._identity:
@@ -112,11 +108,5 @@ class Watcher:
                 await nodes_listed()
                 pods.list_again()
 
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                for work in (queue.drain(self._writer), queue.beat(), follow_pods(), repeat_lists()):
-                    tasks.create_task(work)
-                for reflector in reflectors.values():
-                    tasks.create_task(reflector.run())
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        others = [reflector.run() for reflector in reflectors.values()]
+        await together(queue.drain(self._writer), queue.beat(), follow_pods(), repeat_lists(), *others)

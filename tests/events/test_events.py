@@ -9,7 +9,6 @@ import pytest
 from podledger.events.advice import advice
 from podledger.events.backlog import CAPACITY, Backlog
 from podledger.events.publisher import event_publisher
-from podledger.running import together
 from producers.watcher.api import connect
 from producers.watcher.kinds import RBAC_RULES
 from streams.kafka.topics import ensure_topics
@@ -17,6 +16,7 @@ from streams.log.decisions.base import PodRef
 from streams.log.decisions.provisioning import Nomination, Unschedulable
 from streams.log.records import encode
 from streams.log.times import timestamp
+from streams.tasks import together
 from tests.support.processes import podledger
 from tests.support.story import T0
 

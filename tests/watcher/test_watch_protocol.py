@@ -1,5 +1,6 @@
 """Faults that other watchers shipped, and others that a real API server cannot be told to have."""
 
+import asyncio
 import itertools
 import threading
 import time
@@ -12,6 +13,7 @@ from producers.writer import Interrupted
 from streams.errors import UserError
 from streams.log.objects import KINDS
 from streams.log.records import MAX_RECORD_BYTES
+from tests.support.processes import eventually
 from tests.support.watching import BREAK, END, HANG, ScriptedApi, Watching, event, page, raw_pod
 
 A, B = raw_pod("a", 900), raw_pod("b", 200)
@@ -71,6 +73,26 @@ def test_an_expired_version_leads_to_a_new_list_and_a_watch_from_its_version(api
     with Watching(api.kubeconfig) as watching:
         watching.until(lambda: api.watched()[1:] and watching.pods() == ["a"])
     assert api.watched()[:2] == ["100", "1000"]
+
+
+def test_a_stop_that_comes_just_as_a_watch_fails_is_not_lost(api, monkeypatch):
+    keep_listing = reflector.Reflector._keep_listing
+
+    async def stopped_while_it_ends(self, rest):
+        try:
+            await keep_listing(self, rest)
+        finally:
+            if self.kind == "Pod":
+                watching._task.cancel()
+                for _ in range(50):  # Enough turns for the stop to come down to the reflector.
+                    await asyncio.sleep(0)
+
+    monkeypatch.setattr(reflector.Reflector, "_keep_listing", stopped_while_it_ends)
+    api.script([page(100)], [[EXPIRED]])
+    watching = Watching(api.kubeconfig)
+    with watching:
+        eventually(watching._task.cancelled)
+    assert len(api.watched()) == 1
 
 
 @pytest.mark.parametrize("failure", [410, 500, [EXPIRED], [END]], ids=["410", "500", "error line", "early end"])
