@@ -21,7 +21,7 @@ from streams.errors import UserError
 from streams.kafka import registry, sending
 from streams.kafka.connection import Connection, Unreachable
 from streams.kafka.failures import explained, is_denial
-from streams.kafka.patches import stop_producer
+from streams.kafka.patches import only_own_cancellation, stop_producer
 from streams.kafka.registry import TAKEOVER_AFTER, Claim, Lease, open_registry
 from streams.kafka.topics import SOURCES, ensure_topics
 from streams.log import records
@@ -69,13 +69,14 @@ class KafkaLog:
         self._now = origin.now if origin else time.time
         while self._lease is None:
             try:
-                await self._connect()
-                if self._has_written:
-                    await self._stand_by()
-                identity = origin.identity if origin else ""
-                await self._refuse_another_cluster(identity)
-                async with asyncio.timeout(DELIVERY_LIMIT):
-                    self._lease = await self._take_over(identity)
+                with only_own_cancellation():
+                    await self._connect()
+                    if self._has_written:
+                        await self._stand_by()
+                    identity = origin.identity if origin else ""
+                    await self._refuse_another_cluster(identity)
+                    async with asyncio.timeout(DELIVERY_LIMIT):
+                        self._lease = await self._take_over(identity)
             except (KafkaError, TimeoutError, Unreachable) as error:
                 if is_denial(error):
                     raise explained(error) from None
@@ -90,14 +91,15 @@ class KafkaLog:
         assert self._lease is not None, "begin() comes first"
         reached = self._reached = max(self._reached, batch[-1].observed_at.timestamp())
         try:
-            async with asyncio.timeout(DELIVERY_LIMIT):
-                # A watcher promises its times before it uses them, so that a successor's only rise. A recording
-                # notes them once they are delivered, so that publishing it again goes on from there.
-                if self._live and reached > self._lease.until:
-                    await self._renew(reached + LEASE_AHEAD)
-                await self._send(batch)
-                if not self._live:
-                    await self._renew(reached)
+            with only_own_cancellation():
+                async with asyncio.timeout(DELIVERY_LIMIT):
+                    # A watcher promises its times before it uses them, so that a successor's only rise. A recording
+                    # notes them once they are delivered, so that publishing it again goes on from there.
+                    if self._live and reached > self._lease.until:
+                        await self._renew(reached + LEASE_AHEAD)
+                    await self._send(batch)
+                    if not self._live:
+                        await self._renew(reached)
         except BaseException as error:
             # A watcher that is stopped in mid-write still ends its log, or readers would wait for the rest of it.
             if not (self._live and isinstance(error, asyncio.CancelledError)):

@@ -9,7 +9,13 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator
 from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import IllegalOperation, IllegalStateError, KafkaError, SaslAuthenticationFailed
+from aiokafka.errors import (
+    IllegalOperation,
+    IllegalStateError,
+    KafkaConnectionError,
+    KafkaError,
+    SaslAuthenticationFailed,
+)
 
 HOOKS = (
     (PartitionRecords, "_contains_abort_marker"),
@@ -99,6 +105,17 @@ def raising_the_cause(producer: AIOKafkaProducer) -> Iterator[None]:
         if ended is not None and ended.done() and (cause := ended.exception()):
             raise cause from cause.__cause__
         raise
+
+
+@contextmanager
+def only_own_cancellation() -> Iterator[None]:
+    """aiokafka can hand a caller a future that it has cancelled. That must not end a task without a successor."""
+    try:
+        yield
+    except asyncio.CancelledError as error:
+        if (running := asyncio.current_task()) and running.cancelling():
+            raise
+        raise KafkaConnectionError("a request was cancelled") from error
 
 
 async def finish(closing: Coroutine[Any, Any, None]) -> None:

@@ -5,6 +5,7 @@ import pytest
 from producers.kafka_log import kafka_log
 from producers.writer import Interrupted
 from streams.errors import UserError
+from streams.kafka import sending
 from streams.kafka.reader import clusters, read_log
 from streams.log.records import Record
 from streams.log.times import timestamp
@@ -33,6 +34,30 @@ def test_a_log_is_read_in_the_order_that_it_was_written(kafka):
     assert [record.seq for record in read(kafka, "a")] == list(range(len(story.records) + 1))
     assert asyncio.run(clusters(kafka.connection)) == {"a": 0, "ab": 1, "abc": 0}
     assert {row["object"]["kind"] for row in kafka.rows("pods") if "object" in row} == {"Pod"}
+
+
+def test_a_cancellation_from_inside_the_kafka_client_does_not_end_a_watcher(kafka, monkeypatch):
+    deliver, strays = sending.deliver, []
+
+    async def deliver_unless_cancelled(*arguments, **options):
+        if strays:
+            raise strays.pop()
+        await deliver(*arguments, **options)
+
+    async def scenario():
+        async with kafka_log(kafka.connection, "a") as writer:
+            await writer.begin()
+            await writer.write([marker("START", 0)])
+            strays.append(asyncio.CancelledError())
+            with pytest.raises(Interrupted):
+                await writer.write([marker("HEARTBEAT", 0.5)])
+            await writer.begin()
+            await writer.write([marker("START", 5)])
+
+    monkeypatch.setattr(sending, "deliver", deliver_unless_cancelled)
+    asyncio.run(scenario())
+
+    assert [record.type for record in read(kafka, "a")] == ["START", "START", "END"]
 
 
 def test_a_second_watcher_takes_over_and_the_first_resumes_after_it(kafka):

@@ -3,14 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator, Set
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Set
 from concurrent.futures import Executor
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from aiokafka import TopicPartition
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.errors import KafkaError
 
 from streams.agents.runtime.step import Fetch, Step
 from streams.agents.runtime.transactions import Committer, fenced
@@ -19,6 +19,7 @@ from streams.errors import UserError
 from streams.kafka.changelog import Cursor
 from streams.kafka.connection import Connection
 from streams.kafka.failures import cause_of, explained, is_denial
+from streams.kafka.patches import only_own_cancellation
 
 log = logging.getLogger(__name__)
 
@@ -130,7 +131,7 @@ class StreamTask(Generic[S]):
         self._inbox = {}
         moving = bool(step.fetched) or self.state.backlogged or not any(map(self.lag, self.agent.followed))
         try:
-            with _only_own_cancellation():
+            with only_own_cancellation():
                 async with asyncio.timeout(None if self.ready else 0) as self._deadline:
                     yield step
                     if step.messages and self.committer:
@@ -172,7 +173,7 @@ class StreamTask(Generic[S]):
     async def _live(self) -> None:
         try:
             async with AsyncExitStack() as stack:
-                stack.enter_context(_only_own_cancellation())
+                stack.enter_context(only_own_cancellation())
                 if self.agent.changelog:
                     self.committer = await stack.enter_async_context(fenced(self.connection, self.agent, self.number))
                 self.state = await self._context.restore(self)
@@ -198,17 +199,6 @@ class StreamTask(Generic[S]):
             log.warning("%s starts over after %r", self, cause_of(error))
             return RETRY_AFTER
         return RETRY_AFTER_FAULT
-
-
-@contextmanager
-def _only_own_cancellation() -> Iterator[None]:
-    """aiokafka can hand a caller a future that it has cancelled. That must not end a task without a successor."""
-    try:
-        yield
-    except asyncio.CancelledError as error:
-        if (running := asyncio.current_task()) and running.cancelling():
-            raise
-        raise KafkaConnectionError("a request was cancelled") from error
 
 
 def _has_room(inbox: list[Fetch]) -> bool:
