@@ -75,10 +75,12 @@ class Triggers(Stage):
         tainted = {uid for uid, node in nodes.items() if has_disruption_taint(node)}
         for uid in self._repeats.keys() - waiting - tainted:
             self._repeats.drop(uid)
+        # The timer fires those that were missed. A rebuild would discard what the reset itself wrote.
+        now = self._cluster.now
         for uid in sorted(waiting - self._repeats.keys()):
-            self.pod_changed(None, pods[uid])
+            self._repeat(uid, Repeat(POD_SOURCE, pods[uid].template.namespace, pods[uid].name, now, 0))
         for uid in sorted(tainted - self._repeats.keys()):
-            self.object_changed(None, nodes[uid])
+            self._repeat(uid, Repeat(NODE_SOURCE, "", nodes[uid].metadata.name, now, 0))
 
     def policy_changed(self) -> None:
         self._set_window(self._window)
@@ -113,8 +115,11 @@ class Triggers(Stage):
             self._set_window(Window(window.number + 1, now, now, 1))
         elif last is None or last.window != window.number:
             self._set_window(replace(window, extended=now, size=window.size + 1))
-        self._repeats.put(uid, Repeat(source, namespace, name, now + REPEAT, self._window.number))
-        heapq.heappush(self._queue, (now + REPEAT, uid))
+        self._repeat(uid, Repeat(source, namespace, name, now + REPEAT, self._window.number))
+
+    def _repeat(self, uid: str, repeat: Repeat) -> None:
+        self._repeats.put(uid, repeat)
+        heapq.heappush(self._queue, (repeat.due, uid))
 
     def _set_window(self, window: Window) -> None:
         self._window = window

@@ -108,6 +108,24 @@ def test_a_long_pass_holds_up_no_measurement_and_no_other_partition(kafka, tmp_p
         assert worker.output.count("Running provisioner") == 1
 
 
+def test_a_rebuild_during_a_suspension_loses_no_trigger(kafka, monkeypatch):
+    poison = pending("poison", 20, created=20, cpu="999")
+    story = Story(nodepool(), node("a"), twin=False).see(20, poison)
+    story.see(25, pending("p", 25, created=25)).delete(26, poison).until(30)
+    kafka.publish("c", before := story.records[:])
+    monkeypatch.setattr(Provisioner, "run_pass", hindered_pass)
+    with Worker(kafka, module=HINDERED) as worker:
+        assert_live_equals_replay(kafka, [worker], ["c"])
+        assert total(worker.scrape(), "podledger_advice_suspended", cluster="c") == 1
+        assert worker.stop() == 0
+
+    podledger("rebuild", "--yes", *kafka.flags)
+    kafka.publish("c", story.until(35).records[len(before) :])
+    with Worker(kafka, module=HINDERED) as worker:
+        assert_live_equals_replay(kafka, [worker], ["c"])
+    assert [row["name"] for row in kafka.rows("triggers", "c")] == ["poison", "p"]
+
+
 def test_an_exception_suspends_one_cluster_s_advice_and_nothing_else(kafka, monkeypatch):
     story = Story(nodepool(), node("a"), twin=False).see(20, pending("poison", 20, created=20, cpu="999"))
     story.see(25, pending("p", 25, created=25)).see(30, running("p", "a", 28, 30, created=25))
