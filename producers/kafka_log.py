@@ -16,14 +16,15 @@ from aiokafka.errors import KafkaError
 from msgspec.structs import replace
 
 from producers.identity import logged_identity
+from producers.salvage import cut_down
 from producers.writer import Interrupted, Origin
 from streams.errors import UserError
 from streams.kafka import registry, sending
 from streams.kafka.connection import Connection, Unreachable
-from streams.kafka.failures import explained, is_denial
+from streams.kafka.failures import explained, is_denial, named
 from streams.kafka.patches import only_own_cancellation, stop_producer
 from streams.kafka.registry import TAKEOVER_AFTER, Claim, Lease, open_registry
-from streams.kafka.topics import SOURCES, ensure_topics
+from streams.kafka.topics import SOURCES, ensure_topics, message_limit
 from streams.log import records
 from streams.log.objects.pods import Pod
 from streams.log.records import Record
@@ -107,7 +108,7 @@ class KafkaLog:
             if is_denial(error):
                 raise explained(error) from None
             if isinstance(error, KafkaError | TimeoutError):
-                raise Interrupted(f"Kafka did not take the records ({type(error).__name__})") from error
+                raise Interrupted(f"Kafka did not take the records ({named(error)})") from error
             raise
 
     async def close(self) -> None:
@@ -130,6 +131,8 @@ class KafkaLog:
         async with asyncio.timeout(DELIVERY_LIMIT):
             await self._producer.start()
             self._registry = await self._clients.enter_async_context(open_registry(self._connection))
+            # Half, which leaves room for what the agents add to an object.
+            self._most_object_bytes = await message_limit(self._connection) // 2
 
     async def _stand_by(self) -> None:
         """Judged by this process's own clock, since the other watcher's may be wrong."""
@@ -189,6 +192,8 @@ class KafkaLog:
             record.v, record.cluster, record.epoch, record.seq = records.VERSION, name, epoch, self._seq
             self._seq += 1
             value, found = records.encode(record), record.object
+            if found is not None and len(value) > self._most_object_bytes:
+                value = records.encode(replace(record, object=cut_down(found, self._most_object_bytes)))
             if len(value) > records.MAX_RECORD_BYTES:
                 # The hole in `seq` tells readers that something is missing.
                 log.error("Leaving out a record of %d bytes: the limit is %d", len(value), records.MAX_RECORD_BYTES)

@@ -31,7 +31,7 @@ _HARMLESS = frozenset({"creationTimestamp", "lastTransitionTime", "lastPodEventT
 _Path = list[str | int]
 
 
-def salvage(body: dict[str, Any], kind: type[R]) -> R:
+def salvage(body: dict[str, Any], kind: type[R], most_bytes: int = MAX_OBJECT_BYTES) -> R:
     """Changes `body`, whose `metadata` must be a mapping that names the object."""
     faults: list[str] = []
     matters = ""
@@ -44,10 +44,10 @@ def salvage(body: dict[str, Any], kind: type[R]) -> R:
             if not path:
                 raise
         else:
-            if (size := len(encode(found))) <= MAX_OBJECT_BYTES:
+            if (size := len(encode(found))) <= most_bytes:
                 break
             path = _largest(found)
-            fault = f"It takes {size} bytes, and the limit is {MAX_OBJECT_BYTES} - at `$.{'.'.join(map(str, path))}`"
+            fault = f"It takes {size} bytes, and the limit is {most_bytes} - at `$.{'.'.join(map(str, path))}`"
         _remove(body, path)
         faults.append(fault.replace(" - at `$.", " at `"))
         if not matters and not _is_harmless(path):
@@ -57,6 +57,13 @@ def salvage(body: dict[str, Any], kind: type[R]) -> R:
     if faults:
         _report(kind.__name__, f"{meta.namespace}/{meta.name}".lstrip("/"), matters or faults[0], bool(matters))
     return found
+
+
+def cut_down(found: R, most_bytes: int) -> R:
+    """For a Kafka that takes less than a record may hold."""
+    smaller = salvage(msgspec.json.decode(encode(found)), type(found), most_bytes)
+    smaller.metadata.unreadable = smaller.metadata.unreadable or found.metadata.unreadable
+    return smaller
 
 
 @lru_cache(maxsize=1024)  # Once, and not at each change of the object.

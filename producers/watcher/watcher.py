@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 
 from producers.watcher.api import REQUEST_SECONDS, Api, Forbidden, NotInstalled
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 RELIST_SECONDS = 3600.0
 # How long pods wait for the list of nodes, which tells the ledger each pod's pool.
 NODES_FIRST_SECONDS = 30.0
+# Each new start lists the whole cluster, so a failure that comes back must not repeat that at full speed.
+FIRST_PAUSE, LONGEST_PAUSE, CALM_SECONDS = 1.0, 30.0, 60.0
 
 
 async def check_access(api: Api) -> None:
@@ -73,17 +76,22 @@ class Watcher:
             raise UserError(f"Another cluster has taken the address {self._api.server}. {remedy}")
 
     async def _write(self) -> None:
+        pause = 0.0
         while True:
             reached = await self._writer.begin(Origin(self._identity, self._time.true))
             await self._time.resume(reached)
             log.info("Watching %s.", self._api.server)
             self._queue = queue = EventQueue(KINDS, reached, self._time)
+            began = time.monotonic()
             try:
                 await self._write_epoch(queue)
             except Interrupted as cause:
                 log.warning("Writing stopped (%s). It starts over with complete lists when it can.", cause)
             finally:
                 self._queue = None
+            pause = 0.0 if time.monotonic() > began + CALM_SECONDS else pause
+            await asyncio.sleep(pause)
+            pause = min(2 * pause or FIRST_PAUSE, LONGEST_PAUSE)
 
     async def _write_epoch(self, queue: EventQueue) -> None:
         troubles = Troubles()

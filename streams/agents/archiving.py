@@ -119,10 +119,10 @@ def _packed(head: ArchiveRow, entries: _Entries) -> Iterator[ArchiveRow]:
     fields: dict[str, Any] = {}
     size = 0
     for field, value in entries:
-        fields.setdefault(field, []).append(Raw(value))
-        size += len(value)
-        if size >= ROW_BYTES:
+        if fields and size + len(value) > ROW_BYTES:
             yield replace(head, **fields)
             fields, size = {}, 0
+        fields.setdefault(field, []).append(Raw(value))
+        size += len(value)
     if fields:
         yield replace(head, **fields)

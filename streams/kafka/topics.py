@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from aiokafka.errors import (
     InvalidRequestError,
     PolicyViolationError,
     TopicAlreadyExistsError,
+    UnknownTopicOrPartitionError,
     for_code,
 )
 
@@ -29,6 +30,9 @@ PROVISIONER_CHANGELOG = "provisioner-changelog"
 TIMELINES_ARCHIVE = "archive"
 PROVISIONER_ARCHIVE = "provisioner-archive"
 
+# Kafka's default allows a little more, and a batch of small records takes up to half of it.
+_LEAST_MESSAGE_BYTES = 1_000_000
+_MESSAGE_BYTES = "max.message.bytes"
 _BY_HAND = "To create the topics by hand, see `podledger topics`."
 _HOUR = 3_600_000
 _DAY = 24 * _HOUR
@@ -44,7 +48,7 @@ class TopicSpec:
 
     def suggested(self, replication: int) -> dict[str, str]:
         """podledger is correct without these, and a managed Kafka may keep any of them to itself."""
-        common = {"max.message.bytes": MAX_MESSAGE_BYTES, "min.insync.replicas": 2 if replication >= 3 else 1}
+        common = {_MESSAGE_BYTES: MAX_MESSAGE_BYTES, "min.insync.replicas": 2 if replication >= 3 else 1}
         return {key: str(value) for key, value in (common | self.initial).items()}
 
 
@@ -95,6 +99,15 @@ async def require_topics(connection: Connection) -> int:
             "Check --topic-prefix, or start `podledger watch` or `podledger publish` first."
         )
     return len(found["pods"])
+
+
+async def message_limit(connection: Connection) -> int:
+    """The largest message that every topic takes, since what is derived from an object can be as large as it is."""
+    async with connection.admin() as admin:
+        settings = await _settings(admin, connection, TOPICS)
+    if len(settings) < len(TOPICS):
+        raise UnknownTopicOrPartitionError
+    return min(int(found.get(_MESSAGE_BYTES) or _LEAST_MESSAGE_BYTES) for found in settings.values())
 
 
 _Found = dict[str, list[dict[str, Any]]]
@@ -165,16 +178,28 @@ async def _check(admin: AIOKafkaAdminClient, connection: Connection, found: _Fou
         replicas = len(described[0]["replicas"])
         if replicas < (connection.replication or 1):
             raise UserError(f"{topic} has replication {replicas}. Reassign its partitions, or lower --replication.")
-    names = {connection.topic(name): name for name in found}
+    for name, settings in (await _settings(admin, connection, found)).items():
+        topic = connection.topic(name)
+        mend = f"Run `kafka-configs.sh --alter --topic {topic} --add-config"
+        for key, required in TOPICS[name].required.items():
+            if (value := settings.get(key, required)) != required:
+                raise UserError(f"{topic} has {key}={value}, which would lose data. {mend} {key}={required}`.")
+        if (most := int(settings.get(_MESSAGE_BYTES) or _LEAST_MESSAGE_BYTES)) < _LEAST_MESSAGE_BYTES:
+            needs = f"{topic} has {_MESSAGE_BYTES}={most}, and needs at least {_LEAST_MESSAGE_BYTES}."
+            raise UserError(f"{needs} {mend} {_MESSAGE_BYTES}={MAX_MESSAGE_BYTES}`.")
+
+
+async def _settings(
+    admin: AIOKafkaAdminClient, connection: Connection, wanted: Iterable[str]
+) -> dict[str, dict[str, str | None]]:
+    """Without the topics that the broker does not know yet."""
+    names, settings = {connection.topic(name): name for name in wanted}, {}
     resources = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in names]
     for response in await admin.describe_configs(resources):
         for code, _, _, topic, entries in response.resources:
             error = for_code(code)
-            if code and not error.retriable:
+            if not code:
+                settings[names[topic]] = {key: value for key, value, *_ in entries}
+            elif not error.retriable:
                 raise UserError(f"Cannot read the settings of {topic} ({error.__name__}). Grant DescribeConfigs on it.")
-            for key, value, *_ in entries:
-                if value != (required := TOPICS[names[topic]].required.get(key, value)):
-                    raise UserError(
-                        f"{topic} has {key}={value}, which would lose data. "
-                        f"Run `kafka-configs.sh --alter --topic {topic} --add-config {key}={required}`."
-                    )
+    return settings

@@ -22,6 +22,7 @@ from streams.errors import UserError
 from streams.kafka.connection import COMPRESSIONS, Connection, Sasl
 from streams.kafka.failures import explained, is_denial
 from streams.kafka.topics import TOPICS, ensure_topics
+from streams.log.decisions import Nomination
 from tests.support.kafka import Broker, Deployment
 from tests.support.story import Story, node, pending
 from tests.support.tools import tool
@@ -110,17 +111,51 @@ def printed(*arguments):
     return result.output
 
 
-def test_topics_made_by_hand_with_only_the_required_settings_are_accepted(kafka):
+def create_by_hand(kafka, **settings):
     rows = orjson.loads(printed("--topic-prefix", kafka.connection.prefix, "--partitions", "2", "-o", "json"))
 
     async def create():
         async with kafka.connection.admin() as admin:
-            wanted = [NewTopic(row["name"], row["partitions"], 1, topic_configs=row["required"]) for row in rows]
+            wanted = [
+                NewTopic(row["name"], row["partitions"], 1, topic_configs=row["required"] | settings) for row in rows
+            ]
             assert not any(code for _, code, _ in (await admin.create_topics(wanted)).topic_errors)
 
     asyncio.run(create())
+
+
+def test_topics_made_by_hand_with_only_the_required_settings_are_accepted(kafka):
+    create_by_hand(kafka)
     assert asyncio.run(ensure_topics(kafka.connection)) == 2
     assert own_settings(kafka.connection, "changelog") == {"cleanup.policy"}
+
+
+def selective(name, size):
+    """A pod that fits nowhere, with about so many bytes of rules."""
+    avoided = {"key": "k", "operator": "NotIn", "values": [f"{name}{number:060}" for number in range(size // 64)]}
+    required = {"nodeSelectorTerms": [{"matchExpressions": [avoided]}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+    return pending(name, cpu="999", spec={"affinity": affinity})
+
+
+def test_with_kafka_s_default_message_size_a_large_pod_harms_only_itself(kafka, caplog):
+    create_by_hand(kafka)
+    kafka.connection = replace(kafka.connection, compression="none")
+    pods = [selective("v", 1_500_000), *(selective(name, 520_000) for name in "xyz"), pending("p")]
+    kafka.publish("c", Story(node("a"), twin=False).see(1, *pods).until(1000).records)
+    assert "Cannot read all of Pod 'default/v'" in caplog.text
+    with Worker(kafka, "--compression", "none") as worker:
+        view, output = assert_live_equals_replay(kafka, [worker], ["c"])["c"]
+    assert view.coverage.current and len(view.timelines) == 5
+    logged = [row["object"]["metadata"] for row in kafka.rows("pods") if "object" in row]
+    assert [meta["name"] for meta in logged if meta.get("unreadable")] == ["v"]
+    assert [row.pod.name for row in output.decisions if isinstance(row, Nomination)] == ["p"]
+
+
+def test_a_message_size_too_small_for_a_batch_is_refused_with_the_remedy(kafka):
+    create_by_hand(kafka, **{"max.message.bytes": "262144"})
+    with pytest.raises(UserError, match="needs at least 1000000.*--add-config max.message.bytes=8388608"):
+        asyncio.run(ensure_topics(kafka.connection))
 
 
 def test_topics_are_printed_as_a_table_and_as_commands():

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from producers.watcher import api as api_module
-from producers.watcher import event_queue, freshness, reflector
+from producers.watcher import event_queue, freshness, reflector, watcher
 from producers.writer import Interrupted
 from streams.errors import UserError
 from streams.log.objects import KINDS
@@ -248,6 +248,21 @@ def test_an_interrupted_log_starts_over_with_complete_lists(api):
         watching.until(lambda: watching.count("START") == 2)
         watching.until_fresh()
     assert watching.pods() == ["a"]
+
+
+def test_a_write_that_keeps_failing_is_tried_ever_less_often(api, monkeypatch):
+    starts = []
+
+    async def refuse(self, records):
+        starts.append(time.monotonic())
+        raise Interrupted("Kafka did not take the records")
+
+    monkeypatch.setattr(Watching, "write", refuse)
+    monkeypatch.setattr(watcher, "FIRST_PAUSE", 0.1)
+    with Watching(api.kubeconfig) as watching:
+        watching.until(lambda: len(starts) >= 5)
+    pauses = [later - earlier for earlier, later in itertools.pairwise(starts[:5])]
+    assert all(pause >= least for pause, least in zip(pauses, (0, 0.1, 0.2, 0.4), strict=True))
 
 
 UNREADABLE = {
