@@ -10,7 +10,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import yaml
 from kubernetes.client import Configuration
 from kubernetes.client.rest import should_bypass_proxies
 from kubernetes.config import ConfigException, incluster_config
@@ -56,7 +55,7 @@ def load_credentials(kubeconfig: Path | None, context: str | None) -> Credential
         cause = str(error).removeprefix("Invalid kube-config file. ").rstrip(".")
         # The client's messages name an entry by quoting all of it, credentials included.
         cause = cause.partition("{")[0]
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         cause = "it is not a valid kubeconfig"  # The error itself may quote a line with a token.
     raise UserError(f"Cannot use {source}: {cause}. {advice}.")
 

@@ -11,6 +11,8 @@ from typing import Any
 
 import yaml
 
+from streams.errors import UserError
+
 _SECTIONS = {"clusters": "cluster", "contexts": "context", "users": "user"}
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
@@ -19,7 +21,7 @@ class Kubeconfig:
     """Of several files, the first that sets a value or names an entry wins."""
 
     def __init__(self, paths: list[Path]) -> None:
-        self.files = {path: document for path in paths if (document := yaml.safe_load(_read(path)))}
+        self.files = {path: document for path in paths if (document := _load(path))}
         self.current_context: str | None = None
         self._entries: dict[str, dict[str, tuple[Path, dict[str, Any]]]] = {name: {} for name in _SECTIONS.values()}
         for path, document in self.files.items():
@@ -51,6 +53,14 @@ def listed(paths: str) -> list[Path]:
     """Those of a KUBECONFIG list that exist."""
     named = (Path(path).expanduser() for path in paths.split(os.pathsep) if path and path != os.devnull)
     return [path for path in dict.fromkeys(named) if path.exists()]
+
+
+def _load(path: Path) -> Any:
+    """kubectl reads only a file's first document. libyaml, unlike Python's parser, takes the tabs of indented JSON."""
+    try:
+        return next(yaml.load_all(_read(path), yaml.CSafeLoader), None)
+    except yaml.YAMLError:  # The error itself may quote a line with a token.
+        raise UserError(f"Cannot use the kubeconfig {path}: it is neither YAML nor JSON.") from None
 
 
 def _read(path: Path) -> bytes:

@@ -103,6 +103,9 @@ FIRST_FILES = {
     "only a comment": "# nothing yet\n",
     "no entries": "apiVersion: v1\nkind: Config\nclusters: null\ncontexts: []\nusers:\ncurrent-context: ''\n",
     "entries without fields": "clusters: [{name: other}]\nusers: [{name: other, user: null}]\n",
+    "a separator at the end": "apiVersion: v1\nkind: Config\n---\n",
+    "a second document": "apiVersion: v1\nkind: Config\n---\ncurrent-context: absent\n",
+    "JSON with tabs": json.dumps({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "x"}]}, indent="\t"),
 }
 
 
