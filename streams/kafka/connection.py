@@ -54,6 +54,8 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
     async def token(self) -> str:
         try:
             return await asyncio.to_thread(self._fetch)
+        except UserError:
+            raise
         except Exception as error:
             # Only the type: the provider's message may quote a credential.
             raise AuthenticationFailedError(f"the token provider raised {type(error).__name__}") from None

@@ -173,6 +173,7 @@ def test_every_command_connects_with_a_certificate_and_a_password(secured, contr
         ("PLAIN", ["--sasl-mechanism", "SCRAM-SHA-512"], "refused the login"),
         ("OAUTHBEARER", ["--sasl-token-provider", "tests.kafka.tokens:rejected"], "refused the login"),
         ("OAUTHBEARER", ["--sasl-token-provider", "tests.kafka.tokens:failing"], "token provider raised RuntimeError"),
+        ("OAUTHBEARER", ["--sasl-token-provider", "tests.kafka.tokens:msk_without_region"], "Set AWS_REGION"),
         ("TLS", ["--tls-ca", "client.pem"], "is not trusted"),
         ("TLS", ["--broker", "MTLS"], "--tls and --sasl options"),
         ("TLS", ["--broker", "SASL"], "--tls and --sasl options"),

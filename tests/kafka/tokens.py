@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import time
 
 
@@ -20,3 +21,10 @@ def rejected():
 
 def failing():
     raise RuntimeError("the secret CANARY-token was not accepted")
+
+
+def msk_without_region():
+    from podledger import msk
+
+    os.environ.pop("AWS_REGION", None)
+    return msk.token()
