@@ -48,10 +48,12 @@ class ResourcesFit(Constraint[None]):
 
     def explain_nodes(self, pod: PodInfo, nodes: ExistingNodes, candidates: Flags) -> Iterable[str]:
         candidates = candidates & (nodes.cpu > -CLOSED // 2)
+        if not candidates.any():
+            return ["none that suits it takes more pods"]
         short = [
             f"{spell(name, value)} {name}"
             for name, value in pod.requests.amounts().items()
-            if candidates.any() and (nodes.free(name)[candidates] < value).all()
+            if (nodes.free(name)[candidates] < value).all()
         ]
         return [f"none that suits it has {' and '.join(short) or _size(pod.requests)} free"]
 
