@@ -75,7 +75,8 @@ class KafkaLog:
                     if self._has_written:
                         await self._stand_by()
                     identity = origin.identity if origin else ""
-                    await self._refuse_another_cluster(identity)
+                    if origin:
+                        await self._refuse_another_cluster(identity)
                     async with asyncio.timeout(DELIVERY_LIMIT):
                         self._lease = await self._take_over(identity)
             except (KafkaError, TimeoutError, Unreachable) as error:
@@ -148,8 +149,18 @@ class KafkaLog:
             await self._registry.refresh()
 
     async def _refuse_another_cluster(self, identity: str) -> None:
-        name = self._cluster
-        if identity and (logged := await logged_identity(self._connection, self._registry, name)) not in ("", identity):
+        name, last = self._cluster, self._registry.leases.get(self._cluster)
+        if last is None or not (identity or last.identity):
+            return
+        logged = await logged_identity(self._connection, self._registry, name)
+        if not identity:
+            log.warning("These files do not say which cluster they are of, so they are taken to be of %s.", name)
+        elif not logged and last.until:
+            remedy = f"If it is another's, stop and run `podledger forget {name}`."
+            log.warning(
+                "The log of %s does not say which cluster it is of, and goes on as this one's. %s", name, remedy
+            )
+        elif logged not in ("", identity):
             raise UserError(
                 f"The log of {name} is another cluster's: its kube-system namespace has the UID {logged}, and this "
                 f"one's has {identity}. Give this one a name of its own with --cluster. Or, if the other is retired, "

@@ -123,15 +123,13 @@ def _from_kafka(
 ) -> None:
     from podledger.explain.topics import CLOCK_MARGIN, decoded
     from podledger.running import run
-    from streams.kafka.reader import partition_of, read_topic
+    from streams.kafka.reader import partition_of, read_decisions
 
     async def read() -> None:
         # A follower may well be started before its cluster's watcher.
         if cluster and not follow:
             await partition_of(connection, cluster)
-        batches = read_topic(
-            connection, "decisions", cluster, follow, since=since - CLOCK_MARGIN, caught_up=listing.caught_up
-        )
+        batches = read_decisions(connection, cluster, follow, since=since - CLOCK_MARGIN, caught_up=listing.caught_up)
         async with aclosing(batches):
             async for values in batches:
                 listing.add(decoded(values))

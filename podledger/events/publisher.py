@@ -14,7 +14,7 @@ from podledger.events.backlog import RATE, Backlog
 from producers.watcher.api import Api, ApiError
 from streams.errors import UserError
 from streams.kafka.connection import Connection
-from streams.kafka.reader import read_topic
+from streams.kafka.reader import read_decisions
 from streams.kafka.topics import ensure_topics
 from streams.log.decisions import Decision
 from streams.tasks import together
@@ -64,7 +64,7 @@ class Publisher:
     async def _follow(connection: Connection, cluster: str) -> AsyncGenerator[list[bytes], None]:
         while True:
             try:
-                async with aclosing(read_topic(connection, "decisions", cluster, follow=True, from_end=True)) as topic:
+                async with aclosing(read_decisions(connection, cluster, follow=True, from_end=True)) as topic:
                     async for batch in topic:
                         yield batch
             except (KafkaError, UserError, TimeoutError) as error:

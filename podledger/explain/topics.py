@@ -12,7 +12,7 @@ from podledger.explain.pods import namesakes, stand_in
 from producers.files.notes import Notes
 from streams.errors import UserError
 from streams.kafka.connection import Connection
-from streams.kafka.reader import read_topic, read_view
+from streams.kafka.reader import read_decisions, read_view
 from streams.log.decisions import Decision
 from streams.log.decisions.base import VERSION
 from streams.views import ClusterView
@@ -57,6 +57,6 @@ async def from_tables(connection: Connection, cluster: str, past: Past, notes: N
         return None
     # Looking for bytes is far quicker than decoding. Launches are kept because nominations refer to them.
     needles = [msgspec.json.encode(name.rpartition("/")[2]) for name in past.names] + [b'"kind":"launch"']
-    async for values in read_topic(connection, "decisions", cluster, since=born - CLOCK_MARGIN):
+    async for values in read_decisions(connection, cluster, since=born - CLOCK_MARGIN):
         past.add((), decoded(value for value in values if value and any(needle in value for needle in needles)))
     return view

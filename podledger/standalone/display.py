@@ -18,7 +18,7 @@ from podledger.options.serving import Serving
 from podledger.standalone import view
 from podledger.terminal import text
 from streams.agents.worker import Worker
-from streams.kafka.reader import read_topic
+from streams.kafka.reader import read_decisions
 from streams.kafka.topics import ensure_topics
 from streams.log.decisions import Decision
 from streams.tasks import together
@@ -51,7 +51,7 @@ class _Watched:
     async def follow(self) -> None:
         connection = self._worker.connection
         await ensure_topics(connection)
-        async with aclosing(read_topic(connection, "decisions", self.cluster, follow=True, from_end=True)) as batches:
+        async with aclosing(read_decisions(connection, self.cluster, follow=True, from_end=True)) as batches:
             async for values in batches:
                 shown = [row for row in decoded(values) if view.is_news(row)]
                 self.decisions.extend(shown)

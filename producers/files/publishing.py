@@ -36,7 +36,7 @@ async def publish(
     records = iter(records)
     head = await _next(_up_to_identity(records))
     result = Published(await writer.begin(Origin(cluster_identity(head[-1]) if head else "", time.time)))
-    records = _not_yet_written(chain(head, records), result)
+    records = _not_yet_written(chain(head, _identified(records)), result)
     batches = _batches(_with_heartbeats(_with_settings(records, settings), result))
     while batch := await _next(batches):
         write = asyncio.ensure_future(writer.write(batch))
@@ -74,6 +74,15 @@ def _up_to_identity(records: Iterator[Record]) -> Iterator[list[Record]]:
         if listed or "Namespace" not in head[0].kinds or cluster_identity(record):
             break
     yield head
+
+
+def _identified(records: Iterator[Record]) -> Iterator[Record]:
+    """Reads each later run of a watcher up to its identity, where the reader refuses another cluster's."""
+    for record in records:
+        if record.type == "START":
+            yield from next(_up_to_identity(chain([record], records)))
+        else:
+            yield record
 
 
 def _not_yet_written(records: Iterable[Record], result: Published) -> Iterator[Record]:

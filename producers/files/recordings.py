@@ -68,7 +68,12 @@ class _Reader:
                     f"{file.name} line {file.line} is of another cluster than the lines before it. "
                     "Keep each cluster in a file of its own."
                 )
-            if type(record.object) is Namespace and self.path not in owners and (identity := cluster_identity(record)):
+            if type(record.object) is Namespace and (identity := cluster_identity(record)):
+                if owners.get(self.path, identity) != identity:
+                    raise UserError(
+                        f"{file.name} holds two clusters: in line {file.line} kube-system has another UID than before. "
+                        "Keep each cluster in a file of its own."
+                    )
                 if other := next((path for path, known in owners.items() if known != identity), None):
                     raise UserError(
                         f"{other} and {self.path} are of two clusters: their kube-system namespaces have different "

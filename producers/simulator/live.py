@@ -15,7 +15,7 @@ from producers.watcher.clock import Clock
 from producers.writer import Interrupted, LogWriter
 from streams.errors import UserError
 from streams.kafka.connection import Connection
-from streams.kafka.reader import clusters, read_log, read_topic
+from streams.kafka.reader import clusters, read_decisions, read_log
 from streams.log.decisions import Decision
 from streams.log.objects.nodes import Node
 from streams.log.policy import Settings
@@ -34,7 +34,7 @@ async def simulate(
     """Each run is a new set of objects, and its first lists retire the last run's."""
     async with kafka_log(connection, cluster) as writer:
         await _refuse_a_real_cluster(connection, cluster)
-        decisions = read_topic(connection, "decisions", cluster, follow=True, from_end=True)
+        decisions = read_decisions(connection, cluster, follow=True, from_end=True)
         async with aclosing(decisions):
             await anext(decisions)
             clock = Clock(await writer.begin())

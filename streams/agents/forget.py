@@ -5,8 +5,6 @@
 3. The lease is marked, which frees the name. Until then the command can be run again.
 """
 
-import asyncio
-
 from aiokafka.errors import KafkaError
 
 from streams.agents.rebuild import Emptied, side_topic_ends, without_cluster
@@ -17,7 +15,7 @@ from streams.kafka import changelog
 from streams.kafka.amendments import amend, take_lease
 from streams.kafka.connection import Connection
 from streams.kafka.failures import is_denial
-from streams.kafka.registry import TAKEOVER_AFTER, Registry, open_registry
+from streams.kafka.registry import open_registry
 from streams.kafka.scanning import high_watermark
 from streams.kafka.topics import ensure_topics, require_topics
 
@@ -30,7 +28,8 @@ async def forget(connection: Connection, cluster: str) -> Emptied:
     result = Emptied()
     async with open_registry(connection) as registry:
         number = registry.partition(cluster)
-        await _refuse_while_watched(registry, cluster)
+        if await registry.running_watcher(cluster):
+            raise UserError(f"A watcher still writes the log of {cluster}. Stop it first.")
         await amend(connection, registry, cluster, forget=True)
         # The provisioner first, so that none of its attempts follows the point from which they count.
         await _remove_rows(connection, PROVISIONER_AGENT, number, cluster, {}, result)
@@ -39,16 +38,6 @@ async def forget(connection: Connection, cluster: str) -> Emptied:
         epoch = await amend(connection, registry, cluster, forget=True)  # Again, now that its outputs have ended.
         await take_lease(connection, registry, cluster, epoch, until=0.0, identity="", first_epoch=epoch + 1)
     return result
-
-
-async def _refuse_while_watched(registry: Registry, cluster: str) -> None:
-    """By whether the lease is renewed, since the watcher's clock and this machine's may differ."""
-    lease = registry.leases.get(cluster)
-    for _ in range(int(TAKEOVER_AFTER) if lease and lease.live else 0):
-        await asyncio.sleep(1)
-        await registry.refresh()
-        if registry.leases[cluster] != lease and registry.leases[cluster].live:
-            raise UserError(f"A watcher still writes the log of {cluster}. Stop it first.")
 
 
 async def _remove_rows(

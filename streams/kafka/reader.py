@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
 
 import msgspec
-from aiokafka import TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition
 
 from streams.errors import UserError
 from streams.kafka import changelog
@@ -34,22 +34,31 @@ async def partition_of(connection: Connection, cluster: str) -> int:
         return registry.partition(cluster)
 
 
-async def read_topic(
+async def read_decisions(
     connection: Connection,
-    name: str,
     cluster: str | None = None,
     follow: bool = False,
     from_end: bool = False,
     since: float = 0.0,
     caught_up: Callable[[], None] = lambda: None,
 ) -> AsyncGenerator[list[bytes], None]:
-    """Batches of the committed values of an output topic, such as `decisions`, in order for each cluster.
+    """Batches of committed decisions, in order for each cluster, without those of a cluster that is forgotten.
 
     With `from_end`, the first batch is empty, and says that everything written from then on will follow.
     `since` skips what was written before that time. `caught_up` is called between the backlog and what follows.
     """
-    partitions = [TopicPartition(connection.topic(name), n) for n in range(await require_topics(connection))]
+    numbers = range(await require_topics(connection))
+    partitions = [connection.partition("decisions", number) for number in numbers]
     key = cluster and cluster.encode()
+    recorded = {} if from_end else await read_settings(connection, *numbers)
+    firsts = {
+        name.encode(): max((change.outputs_end["decisions"] for change in changes if change.forget), default=0)
+        for name, changes in recorded.items()
+    }
+
+    def wanted(batch: list[ConsumerRecord]) -> list[bytes]:
+        return [row.value for row in batch if (not key or row.key == key) and row.offset >= firsts.get(row.key, 0)]
+
     async with reading(connection, partitions, fetch_max_wait_ms=500 if follow else 100) as consumer:
         if from_end:
             for partition, end in (await consumer.end_offsets(partitions)).items():
@@ -61,16 +70,16 @@ async def read_topic(
             for partition, first in found.items():
                 consumer.seek(partition, first.offset if first else ends[partition])
         async for _, batch in scan(consumer):
-            yield [record.value for record in batch if not key or record.key == key]
+            yield wanted(batch)
         caught_up()
         while follow:
             for batch in (await consumer.getmany(timeout_ms=1000)).values():
-                yield [record.value for record in batch if not key or record.key == key]
+                yield wanted(batch)
 
 
-async def read_settings(connection: Connection, partition: int) -> dict[str, list[SettingsChange]]:
+async def read_settings(connection: Connection, *partitions: int) -> dict[str, list[SettingsChange]]:
     changes: dict[str, list[SettingsChange]] = defaultdict(list)
-    async with reading(connection, [TopicPartition(connection.topic("settings"), partition)]) as consumer:
+    async with reading(connection, [connection.partition("settings", number) for number in partitions]) as consumer:
         async for _, batch in scan(consumer):
             for record in batch:
                 change = msgspec.json.decode(record.value, type=SettingsChange)

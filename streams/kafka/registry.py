@@ -4,6 +4,7 @@ Clusters get partitions in turn, in the order of their first claims. Hashing the
 eight clusters on one worker and leave others idle.
 """
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -94,10 +95,21 @@ class Registry:
         if await self._consumer.position(self.location) > end:
             self._consumer.seek(self.location, end)
 
+    async def running_watcher(self, cluster: str) -> Lease | None:
+        """Its newest lease. Judged by whether that is renewed, since its clock and this machine's may differ."""
+        await self.refresh()
+        lease = self.leases.get(cluster)
+        for _ in range(int(TAKEOVER_AFTER) if lease and lease.live else 0):
+            await asyncio.sleep(1)
+            await self.refresh()
+            if self.leases[cluster] != lease and self.leases[cluster].live:
+                return self.leases[cluster]
+        return None
+
     def partition(self, cluster: str) -> int:
         if cluster not in self.clusters:
             known = ", ".join(sorted(self.clusters)) or "none yet"
-            raise UserError(f"The log has no cluster {cluster}. Choose one with --cluster: {known}.")
+            raise UserError(f"The log has no cluster {cluster}. It has {known}.")
         return self.partitions[cluster]
 
     def _add(self, entry: Claim | Lease) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+import orjson
 import pytest
 
 from producers.files.notes import Notes
@@ -48,6 +49,12 @@ def simulated(seed):
 def timelines(kafka, name):
     view = asyncio.run(read_view(kafka.connection, name))
     return view and view.timelines
+
+
+def listed(kafka, *options):
+    return [
+        orjson.loads(line) for line in podledger("decisions", "-ojsonl", *options, *kafka.flags).stdout.splitlines()
+    ]
 
 
 def exported(worker):
@@ -100,6 +107,29 @@ def test_recordings_of_two_clusters_with_one_name_are_not_merged(tmp_path):
         list(find_recordings([one, other])[0].records(Notes()))
 
 
+def test_two_clusters_in_one_file_are_refused_before_the_second_is_published(kafka, tmp_path):
+    first, second = recorded(tmp_path / "a", "first", 1e9), recorded(tmp_path / "b", "second", 1e9 + 600)
+    start, system = second.read_bytes().splitlines()
+    # More than a batch, over more time than a reader looks ahead, before the second says whose it is.
+    beats = [encode(Record(observed_at=timestamp(1e9 + 600 + n / 10), type="HEARTBEAT")) for n in range(5000)]
+    (both := tmp_path / "both").write_bytes(b"\n".join([first.read_bytes(), start, *beats, system]))
+    for command in (["replay", both, "--out", tmp_path / "out"], ["publish", both, *kafka.flags]):
+        assert "both holds two clusters: in line 5004" in podledger(*command, check=False).stderr
+    assert sum(row["type"] == "START" for row in kafka.rows("nodes")) <= 1
+
+
+def test_a_log_or_a_file_that_names_no_cluster_is_joined_with_a_warning(kafka, caplog):
+    kafka.publish("a", [Record(observed_at=timestamp(time.time() - 60), type="START")])
+    watch(kafka, "a", "")
+    watch(kafka, "b", "first")
+    watch(kafka, "b", "first")
+    assert "which cluster" not in caplog.text
+    watch(kafka, "a", "first")
+    assert "The log of a does not say which cluster it is of" in caplog.text
+    watch(kafka, "b", "")
+    assert "These files do not say which cluster they are of" in caplog.text
+
+
 def test_a_cluster_that_is_being_watched_is_not_forgotten(kafka):
     async def scenario():
         async with kafka_log(kafka.connection, "a") as writer:
@@ -128,6 +158,7 @@ def test_a_forgotten_cluster_leaves_running_workers_and_its_name_starts_afresh(k
         forgotten = len(kafka.values("decisions", "retired"))
         assert_live_equals_replay(kafka, [worker], ["other", "neighbour"])
         assert asyncio.run(clusters(kafka.connection)) == {"other": 1, "neighbour": 0}
+        assert {row["cluster"] for row in listed(kafka)} == {"other", "neighbour"}
     podledger("rebuild", "--yes", *kafka.flags)
     with Worker(kafka) as worker:
         assert_live_equals_replay(kafka, [worker], ["other", "neighbour"])
@@ -140,3 +171,5 @@ def test_a_forgotten_cluster_leaves_running_workers_and_its_name_starts_afresh(k
         eventually(lambda: "retired" in exported(worker))
     with cluster_reader(kafka.connection, "retired", 0, ["decisions"]) as reader:
         assert [value for _, value in reader.values("decisions")] == kafka.values("decisions", "retired")[forgotten:]
+    ids = [row["id"] for row in listed(kafka, "--cluster", "retired")]
+    assert ids and ids == [row["id"] for row in kafka.rows("decisions", "retired")[forgotten:]]

@@ -154,7 +154,7 @@ def test_with_kafka_s_default_message_size_a_large_pod_harms_only_itself(kafka, 
 
 def test_a_message_size_too_small_for_a_batch_is_refused_with_the_remedy(kafka):
     create_by_hand(kafka, **{"max.message.bytes": "262144"})
-    with pytest.raises(UserError, match="needs at least 1000000.*--add-config max.message.bytes=8388608"):
+    with pytest.raises(UserError, match=r"needs at least 1000000.*--add-config max\.message\.bytes=8388608"):
         asyncio.run(ensure_topics(kafka.connection))
 
 

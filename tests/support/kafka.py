@@ -13,7 +13,8 @@ from podledger.broker.local import single_node, until_answering
 from podledger.broker.process import KafkaProcess
 from producers.kafka_log import kafka_log
 from streams.kafka.connection import Connection
-from streams.kafka.reader import read_topic
+from streams.kafka.scanning import reading, scan
+from streams.kafka.topics import require_topics
 from tests.support.processes import free_port
 
 # Compaction within seconds, and sessions short enough to wait out.
@@ -81,7 +82,10 @@ class Deployment:
 
     def values(self, topic, cluster=None):
         async def read():
-            return [value async for batch in read_topic(self.connection, topic, cluster) for value in batch]
+            numbers = range(await require_topics(self.connection))
+            async with reading(self.connection, [self.connection.partition(topic, n) for n in numbers]) as consumer:
+                rows = [row async for _, batch in scan(consumer) for row in batch]
+            return [row.value for row in rows if not cluster or row.key == cluster.encode()]
 
         return asyncio.run(read())
 
