@@ -1,6 +1,7 @@
 """Output for people. Names and messages come from the cluster, so they are printed as text and never obeyed."""
 
 import re
+import time
 
 import msgspec
 from rich.console import Console
@@ -67,3 +68,11 @@ def duration(seconds: float) -> str:
     if days:
         return f"{days}d{hours:02}h"
     return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s"
+
+
+def ahead(cluster: str, lead: float) -> str:
+    now = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime())
+    return (
+        f"The log of {cluster} is {duration(lead)} ahead of this machine's clock, which says {now}. "
+        "If that is right, `podledger rebuild --rewind` mends the log."
+    )

@@ -34,6 +34,7 @@ def command(files: tuple[Path, ...], cluster: str | None, settings: Settings, co
     from producers.files.recordings import Recording, find_recordings
     from producers.kafka_log import kafka_log
     from producers.writer import Interrupted
+    from streams.kafka.rewind import leads
     from streams.log.times import rfc3339
 
     async def publish_cluster(recording: Recording) -> None:
@@ -53,6 +54,8 @@ def command(files: tuple[Path, ...], cluster: str | None, settings: Settings, co
             line += " If these are of another cluster, name it with --cluster."
         if result.awaits_list:
             line += " Decisions pause until the recording's next complete list."
+        for lead in (await leads(connection, name)).values():
+            line += f" {terminal.ahead(name, lead)}"
         terminal.console().print(terminal.text(line), soft_wrap=True)
 
     async def publish_all() -> None:

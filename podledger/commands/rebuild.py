@@ -8,7 +8,7 @@ from streams.kafka.connection import Connection
 
 @click.command("rebuild")
 @options.cluster(None, "Only this cluster.  [default: all]")
-@click.option("--rewind", is_flag=True, help="First bring a log that is ahead of this machine's clock back to it.")
+@click.option("--rewind", is_flag=True, help="First bring a log that is ahead back to this machine's clock, for good.")
 @kafka_options()
 @click.confirmation_option(prompt="Totals will then cover only what the source topics still hold. Go on?")
 def command(cluster: str | None, rewind: bool, connection: Connection) -> None:
@@ -28,7 +28,7 @@ def command(cluster: str | None, rewind: bool, connection: Connection) -> None:
                 await rewinding.rewind(connection, name)
                 click.echo(f"Rewound the log of {name} by {terminal.duration(lead)}.")
             else:
-                click.echo(f"The log of {name} is {terminal.duration(lead)} ahead of this clock. --rewind mends that.")
+                click.echo(terminal.ahead(name, lead))
         done = await empty_tables(connection, cluster)
         click.echo(f"Removed {done.rows:,} rows. Start the workers to rebuild them.")
         if done.withdrawn:

@@ -15,6 +15,7 @@ from streams.kafka.connection import Connection
 def command(cluster: str | None, output: str, connection: Connection) -> None:
     """Show clusters, watcher freshness, workers and each agent's lag."""
     from streams.agents.status import status
+    from streams.kafka.rewind import leads
 
     async def show() -> None:
         clusters, workers = await status(connection, cluster)
@@ -36,6 +37,8 @@ def command(cluster: str | None, output: str, connection: Connection) -> None:
                 table.add_row(*first, name, f"{task.lag:,}" if task else "", (task and task.worker) or "none")
                 first = [""] * len(first)
         console.print(table if clusters else "No cluster has a log yet. Start `podledger watch`.")
+        for name, lead in (await leads(connection, cluster)).items():
+            console.print(terminal.text(terminal.ahead(name, lead)), soft_wrap=True)
         table = terminal.table("Worker", "Agent", "Partitions")
         for worker in workers:
             for line, (name, numbers) in enumerate(worker.agents.items()):

@@ -22,7 +22,7 @@ from podledger.web.readings import Reading, Readings
 from podledger.web.views import VIEWS, Endpoint
 from streams.errors import UserError
 from streams.kafka.archive import open_archive
-from streams.log.times import rfc3339
+from streams.log.times import MOST_LEAD, rfc3339
 from streams.views import ClusterView
 
 if TYPE_CHECKING:
@@ -126,6 +126,8 @@ def _envelope(snapshot: ClusterView) -> Json:
     stale = "" if snapshot.coverage.current else snapshot.coverage.unsynced_reason
     if not stale and age > STALE_SECONDS:
         stale = "the watcher has stopped, the workers are behind, or the log is a recording"
+    elif snapshot.now > time.time() + MOST_LEAD:
+        stale = "the log is ahead of the worker's clock"
     return {
         "v": VERSION,
         "cluster": snapshot.name,

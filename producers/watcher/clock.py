@@ -15,6 +15,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from producers.watcher.api import ApiError
+from streams.log.times import MOST_LEAD
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +25,6 @@ TOLERANCE = 1.5
 SLEW = 0.0005
 CHECK_SECONDS = 600.0
 RETRY_SECONDS = 1.0
-# A log that is further from the cluster's time gives wrong ages, and a slew would take days to mend it.
-MOST_ERROR = 60.0
 _AHEAD = (
     "The log is {:,.0f} s ahead of the cluster's time, so nothing is advised. "
     "Stop the workers, and run `podledger rebuild --rewind`."
@@ -62,12 +61,12 @@ class ClusterTime:
     @property
     def fault(self) -> str:
         """Why `now` is too wrong for advice. Empty if it is not."""
-        return _AHEAD.format(self._lead) if self._lead > MOST_ERROR else ""
+        return _AHEAD.format(self._lead) if self._lead > MOST_LEAD else ""
 
     async def resume(self, reached: float) -> None:
         """Goes on from the true time, or from where the log stands if that is too far ahead to wait for."""
         lead = reached - self.true()
-        lead, wait = (lead, 0.0) if lead > MOST_ERROR else (0.0, lead)
+        lead, wait = (lead, 0.0) if lead > MOST_LEAD else (0.0, lead)
         self._move(lead - self._lead)
         self._set_lead(lead)
         await asyncio.sleep(wait)
@@ -117,7 +116,7 @@ class ClusterTime:
         else:
             self._drift = server - self._offset if abs(server - self._offset) > margin else 0.0
         jumped = not self._certain.is_set()
-        if (jumped and self._drift > TOLERANCE) or (agrees and self._drift > MOST_ERROR):
+        if (jumped and self._drift > TOLERANCE) or (agrees and self._drift > MOST_LEAD):
             self._move(self._drift)
         if (agrees and told is not None) or (jumped and self._lead):
             self._set_lead(max(-self._drift, 0.0))

@@ -15,7 +15,7 @@ _PLACE = ("agent", "topic", "partition")
 LOG_AGE = Metric(
     "podledger_log_age_seconds",
     "gauge",
-    "Since the last measured record: the watcher's silence plus lag.",
+    "Since the last measured record: the watcher's silence plus lag. For a log that is ahead of the time, its lead.",
     ("cluster",),
 )
 ADVICE_LAG = Metric(
@@ -57,7 +57,7 @@ def series(worker: Worker, clusters: Iterable[ClusterView]) -> Iterator[Series]:
     yield PARTITIONS, (), len(worker.apps["sink"].tasks) if "sink" in worker.apps else 0, ()
     for view in clusters:
         if view.began:
-            yield LOG_AGE, (view.name,), round(max(time.time() - view.now, 0), 3), ()
+            yield LOG_AGE, (view.name,), round(abs(time.time() - view.now), 3), ()
         if view.advice_lag is not None:
             yield ADVICE_LAG, (view.name,), round(view.advice_lag, 3), ()
         if found := worker.end_states.latest(view.name):

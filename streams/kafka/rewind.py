@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from streams.errors import UserError
 from streams.kafka.amendments import amend, take_lease
 from streams.kafka.connection import Connection
 from streams.kafka.reader import read_settings
@@ -16,6 +17,7 @@ from streams.kafka.scanning import reading, scan
 from streams.kafka.topics import ensure_topics, require_topics
 from streams.log.records import BadRecord, decode
 from streams.log.sequencer import Rewind
+from streams.log.times import MOST_LEAD
 from streams.state.coverage import SILENCE
 
 # A heartbeat's interval, and the time that a record takes to be written.
@@ -38,13 +40,19 @@ async def leads(connection: Connection, only: str | None) -> dict[str, float]:
     await require_topics(connection)
     async with open_registry(connection) as registry:
         found = {name: lease.until - time.time() for name, lease in registry.leases.items() if only in (None, name)}
-    return {name: lead for name, lead in found.items() if lead > TAKEOVER_AFTER}
+    return {name: lead for name, lead in found.items() if lead > MOST_LEAD}
 
 
 async def rewind(connection: Connection, cluster: str) -> None:
     """The tables must then be rebuilt. A watcher may be running."""
     await ensure_topics(connection)
     async with open_registry(connection) as registry:
+        lease = await registry.running_watcher(cluster)
+        if lease and abs(error := time.time() - lease.renewed) > TAKEOVER_AFTER:
+            raise UserError(
+                f"This machine's clock is {abs(error):,.0f} s {'ahead of' if error > 0 else 'behind'} that of the "
+                f"watcher of {cluster}, so its log is left as it is. Correct the one that is wrong first."
+            )
         stretches = await _stretches(connection, cluster, registry.partition(cluster))
         epoch = await amend(connection, registry, cluster, rewind=true_times(stretches, time.time()))
         await take_lease(connection, registry, cluster, epoch, until=time.time() + _SLACK)

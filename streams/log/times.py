@@ -10,6 +10,8 @@ from msgspec import Meta
 Timestamp = Annotated[datetime, Meta(tz=True)]
 
 NEVER = math.inf
+# A log that is further ahead of the time gives wrong ages, and a watcher's slew would take days to mend it.
+MOST_LEAD = 60.0
 
 
 def timestamp(seconds: float) -> datetime:

@@ -7,9 +7,10 @@ import pytest
 
 from producers.kafka_log import kafka_log
 from producers.writer import Interrupted, Origin
+from streams.errors import UserError
 from streams.kafka.reader import read_view
-from streams.kafka.rewind import Stretch, true_times
-from streams.log.records import Record
+from streams.kafka.rewind import Stretch, rewind, true_times
+from streams.log.records import Record, encode
 from streams.log.sequencer import PODS, SETTINGS_VERSION, Sequencer, SettingsChange
 from streams.log.times import timestamp
 from tests.support.processes import eventually, podledger
@@ -71,7 +72,9 @@ def test_rebuild_rewinds_a_log_beside_its_watcher_and_the_waits_are_right_again(
             with Worker(kafka) as worker:
                 await asyncio.to_thread(assert_live_equals_replay, kafka, [worker], ["a"])
                 assert total(worker.scrape(), STARTUP) > YEAR
-            assert "--rewind mends that" in podledger("rebuild", "--yes", *kafka.flags).stdout
+                assert total(worker.scrape(), "podledger_log_age_seconds") > YEAR / 2
+            for command in (["status"], ["rebuild", "--yes"]):
+                assert "`podledger rebuild --rewind` mends the log" in podledger(*command, *kafka.flags).stdout
             assert "Rewound the log of a" in podledger("rebuild", "--yes", "--rewind", *kafka.flags).stdout
             with pytest.raises(Interrupted):
                 await writer.write([Record(observed_at=timestamp(began + YEAR + 60), type="HEARTBEAT")])
@@ -86,3 +89,28 @@ def test_rebuild_rewinds_a_log_beside_its_watcher_and_the_waits_are_right_again(
     assert asyncio.run(read_view(kafka.connection, "a")).archive_mark.at < time.time() + 3
     (timeline,) = replayed(kafka, "a")[0].timelines.values()
     assert timeline.ready == pytest.approx(began + 30, abs=0.01)
+
+
+def test_a_machine_whose_clock_is_behind_a_running_watcher_s_does_not_rewind_its_log(kafka):
+    def cluster_time():
+        return time.time() + 600
+
+    async def scenario():
+        async with kafka_log(kafka.connection, "a") as writer:
+            await writer.begin(Origin("uid", cluster_time))
+            rewinding = asyncio.ensure_future(rewind(kafka.connection, "a"))
+            while not rewinding.done():
+                await writer.write([Record(observed_at=timestamp(cluster_time()), type="HEARTBEAT")])
+                await asyncio.wait([rewinding], timeout=0.2)
+            await rewinding
+
+    with pytest.raises(UserError, match=r"clock is \d+ s behind that of the watcher of a"):
+        asyncio.run(scenario())
+    assert not kafka.values("settings")
+
+
+def test_publish_says_that_a_recording_ends_in_the_future(kafka, tmp_path):
+    for name, at in (("past", T0), ("future", time.time() + YEAR)):
+        (tmp_path / name).write_bytes(encode(Record(observed_at=timestamp(at), type="START")))
+        said = podledger("publish", tmp_path / name, "--cluster", name, *kafka.flags).stdout
+        assert ("ahead of this machine's clock" in said) == (name == "future")

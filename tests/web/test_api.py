@@ -9,6 +9,7 @@ from podledger.explain.nodes import STATUSES
 from podledger.web import api, views
 from podledger.web.query import Query
 from podledger.web.readings import Readings
+from streams.log.times import MOST_LEAD
 from tests.support.page import Site
 from tests.support.processes import ROOT
 from tests.support.sample import ready_after, sample
@@ -113,13 +114,15 @@ def test_no_answer_depends_on_the_order_of_the_tables(site):
 
 def test_an_answer_is_stale_when_the_log_is_old_or_a_watch_is(site):
     assert "watcher has stopped" in site.view("overview")["stale"]
-    ahead = time.time() - T0 + 600
+    ahead = time.time() - T0 + MOST_LEAD
     fresh, doubted = (
         Story(twin=False).until(ahead),
         Story(twin=False).mark(ahead, "HEARTBEAT", kinds=["Pod"], stale=["Pod"]),
     )
     with Site(fresh.ledger.view()) as one, Site(doubted.ledger.view()) as other:
         assert (one.view("overview")["stale"], other.view("overview")["stale"]) == (None, "the watch of Pod is stale")
+    with Site(fresh.until(ahead + 600).ledger.view()) as early:
+        assert early.view("overview")["stale"] == "the log is ahead of the worker's clock"
 
 
 def test_a_junk_quantity_does_not_break_the_views():

@@ -139,7 +139,7 @@ function notices({ now, ageSeconds, stale, advice, period }, offline) {
   const past = period && !period.current;
   const cut = period && epoch(period.knownSince) > epoch(period.since) && (route().params.since || route().params.until || period.archivedLate);
   return [
-    warning && (offline || !past) && notice("notice", `${warning} This is the cluster as of ${moment(epoch(now))}`, stale && `, ${duration(Math.round(ageSeconds))} ago`, "."),
+    warning && (offline || !past) && notice("notice", `${warning} This is the cluster as of ${moment(epoch(now))}`, stale && ageSeconds > 0 ? `, ${duration(Math.round(ageSeconds))} ago` : "", "."),
     advice && !(past && advice.state === "suspended") && notice("advice", `${NO_ADVICE[advice.state]} ${advice.detail}`),
     cut && notice("cut", `The page knows nothing from before ${moment(epoch(period.knownSince))}.`, period.archivedLate && " Kafka's retention has removed that time."),
   ];
