@@ -105,7 +105,7 @@ async def message_limit(connection: Connection) -> int:
     """The largest message that every topic takes, since what is derived from an object can be as large as it is."""
     async with connection.admin() as admin:
         settings = await _settings(admin, connection, TOPICS)
-    if len(settings) < len(TOPICS):
+    if not settings.keys() >= set(SOURCES):
         raise UnknownTopicOrPartitionError
     return min(int(found.get(_MESSAGE_BYTES) or _LEAST_MESSAGE_BYTES) for found in settings.values())
 
