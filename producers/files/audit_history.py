@@ -4,7 +4,7 @@ The API server does not log the writes that it makes for a binding, an eviction 
 so they are redone here on the object's last known state.
 """
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -20,8 +20,9 @@ from producers.files.manifests import explain
 from streams.log.objects.pods import Pod, PodCondition
 from streams.log.records import Record
 
-REMEMBERED = 20_000  # Of deleted objects, and of bindings whose pod is not known yet.
-OVERTAKING = timedelta(seconds=5)  # How long before its pod's creation a binding can be logged.
+REMEMBERED = 20_000  # Of deleted objects, and of objects that are written to before they are known.
+OVERTAKING = timedelta(seconds=5)  # How long before an object's creation a write to it can be logged.
+MOST_OVERTAKING = 4  # Writes to one object.
 DEFAULT_GRACE = 30
 LONGEST_GRACE = 10 * 365 * 86400
 
@@ -73,7 +74,7 @@ class _History:
     def __init__(self) -> None:
         self._known: dict[_Name, _Known] = {}
         self._deleted: OrderedDict[str, None] = OrderedDict()
-        self._early_bindings: OrderedDict[_Name, Request] = OrderedDict()
+        self._early: OrderedDict[_Name, deque[Request]] = OrderedDict()
 
     def apply(self, request: Request) -> Iterator[Record]:
         name, at = (request.kind, request.namespace, request.name), request.observed_at
@@ -88,16 +89,20 @@ class _History:
             known = None
 
         if known is None and request.object is None:
-            if request.action == "bind":  # The answer to the creation can be logged after it.
-                _remember(self._early_bindings, name, request)
+            # The answer to the creation can be logged after these.
+            if request.action == "bind" or request.status is not None:
+                _remember(self._early, name, self._early.get(name) or deque(maxlen=MOST_OVERTAKING))
+                self._early[name].append(request)
             return
         if known is None:
             grace = DEFAULT_GRACE if request.usual_grace is None else request.usual_grace
             self._known[name] = known = _Known(request.object, request.finalizers, grace)
             yield Record(observed_at=at, type="ADDED", object=known.found, late=request.action != "create")
-            binding = self._early_bindings.pop(name, None)
-            if binding and at - binding.observed_at < OVERTAKING and binding.uid in ("", request.uid):
-                yield from self._change(known, _bound(known.found, binding.node, at), at)
+            for early in self._early.pop(name, ()):
+                # Only a creation is sure not to show that status, or a later one, already.
+                missing = early.action == "bind" or request.action == "create"
+                if missing and at - early.observed_at < OVERTAKING and early.uid in ("", request.uid):
+                    yield from self.apply(replace(early, observed_at=at))
         elif request.action == "read":
             return  # It may come from a cache that is behind.
         elif request.action == "bind":

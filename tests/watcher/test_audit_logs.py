@@ -90,7 +90,11 @@ def history(tmp_path_factory):
         lines = eventually(lambda: (text := plane.audit_log.read_text()).endswith("\n") and text.splitlines())
     (folder / "audit.log").write_text("\n".join([*lines, ""]))
     (folder / "watched.jsonl").write_text(watching.text() + "\n")
-    return SimpleNamespace(folder=folder, events=[json.loads(line) for line in lines], watched=watching.ledger())
+    events = [json.loads(line) for line in lines]
+    # The scheduler's first write can be logged before the creation. Tests of that order make it themselves.
+    for event in filter(is_creation, events):
+        event["stageTimestamp"] = event["requestReceivedTimestamp"]
+    return SimpleNamespace(folder=folder, events=events, watched=watching.ledger())
 
 
 def fold(tmp_path, *files):
@@ -118,6 +122,10 @@ def lowered(events, level, matches):
 
 def subresource(event):
     return event["objectRef"].get("subresource")
+
+
+def is_creation(event):
+    return event["verb"] == "create" and not subresource(event)
 
 
 def test_both_give_the_same_pods_with_times_within_a_second(history):
@@ -208,6 +216,15 @@ def test_a_lower_level_gives_no_pods_and_says_why(history, tmp_path, level):
     result = fold(tmp_path, lowered(history.events, level, lambda event: True))
     assert not result.timelines
     assert f"writes of pods without the object (level '{level}')" in result.notes
+
+
+def test_a_status_patch_that_is_logged_before_its_pod_s_creation_counts(history, tmp_path):
+    events = lowered(history.events, "Request", lambda event: subresource(event) == "status")
+    own = [event for event in events if event["objectRef"].get("name") == "evicted-unbound"]
+    (creation,), refusal = filter(is_creation, own), next(event for event in own if subresource(event) == "status")
+    (timeline,) = fold(tmp_path, [refusal, creation | {"stageTimestamp": refusal["stageTimestamp"]}]).timelines.values()
+    assert timeline.first_seen == timeline.created
+    assert timeline.waiting_for == "no nodes available to schedule pods"
 
 
 def test_status_patches_need_only_their_request(history, tmp_path):
