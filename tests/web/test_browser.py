@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from podledger import report
 from podledger.replay.folding import remaining
+from streams.log.times import MOST_LEAD
 from tests.support.page import SETTLED, Site, opened
 from tests.support.sample import HOSTILE, sample
 from tests.support.story import T0, Story, node, pod, when
@@ -30,8 +31,8 @@ def site():
 
 
 def live(name, *objects):
-    """A cluster whose log is ahead of the clock, so that it stays fresh however slow the test is."""
-    at = time.time() - T0 + 600
+    """A cluster whose log is as far ahead of the clock as it may be, so that it stays fresh in a slow test."""
+    at = time.time() - T0 + MOST_LEAD
     story = Story(twin=False).see(at, *objects)
     story.ledger.measurement.tables.cluster = name
     return story

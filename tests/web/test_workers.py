@@ -94,7 +94,7 @@ def test_explain_and_decisions_read_kafka_also_for_pods_that_the_tables_have_for
     listed = podledger("decisions", "-o", "jsonl", "--since", "2026-01-01T00:01:00", *kafka.flags).stdout
     expected = [row for row in kafka.rows("decisions") if row["at"] >= "2026-01-01T00:01:00"]
     assert [orjson.loads(line) for line in listed.splitlines()] == expected != []
-    assert "with --cluster: test." in podledger("decisions", "--cluster", "x", *kafka.flags, check=False).stderr
+    assert "no cluster x. It has test." in podledger("decisions", "--cluster", "x", *kafka.flags, check=False).stderr
 
 
 @pytest.mark.servers
