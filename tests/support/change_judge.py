@@ -160,8 +160,13 @@ class ChangeJudge:
         sets = self.plane.request("GET", path("ReplicaSet", namespace=self.namespace)).json()
         self._apply(new)
         if victims:  # kube-scheduler preempts long before a node is up.
-            gone = old - {pod["metadata"]["uid"] for pod in self._at_rest(new)}
-            assert len(gone) == len(victims), f"{len(gone)} pods were preempted, and not {len(victims)}"
+            pods = self._at_rest(new)
+            gone = len(old - {pod["metadata"]["uid"] for pod in pods})
+            # It may preempt twice for one pod. The room that is left over then goes back to a victim's successor.
+            successors = ready_by_app(pod for pod in pods if pod["metadata"]["uid"] not in old)
+            planned = sum("preemptedBy" in row and "node" in row for row in self._rows("nomination"))
+            returned = successors.total() - successors[name] - planned
+            assert gone - max(returned, 0) == len(victims), f"{gone} pods were preempted, and not {len(victims)}"
             self.tally["preempted"] += len(victims)
             self._launch()
 
