@@ -88,6 +88,9 @@ class AdviceFold(Fold):
         del context.triggers[:], context.decisions[:], self._failures[:]
         return output
 
+    def pending_outputs(self) -> int:
+        return len(self._context.triggers) + len(self._context.decisions)
+
     def discard_outputs(self) -> None:
         del self._context.triggers[:], self._context.decisions[:]
 

@@ -87,6 +87,10 @@ class Fold(ABC):
         if self.cluster.began:
             self.tables[CLOCK].put(ONLY, LogTime(self.cluster.began, self.cluster.now))
 
+    def pending_outputs(self) -> int:
+        """How many rows wait to be published, where one record can give any number of them."""
+        return 0
+
     def discard_outputs(self) -> None:  # noqa: B027
         """Drops what was published once already, when the tables are rebuilt."""
 

@@ -1,6 +1,6 @@
 """A real worker whose planner spins while the file SPIN_FILE exists, and raises for a pod named `poison`.
 
-STEP_LIMIT sets how long its steps may take. With STRAY_CANCELLATIONS, its first restore and first commit meet one.
+STEP_LIMIT and MOST_ROWS bound its steps. With STRAY_CANCELLATIONS, its first restore and first commit meet one.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from podledger.cli import main
 from streams.advise.provisioning.provisioner import Provisioner
+from streams.agents.runtime import step as runtime_step
 from streams.agents.runtime import task
 from streams.kafka import changelog, sending
 
@@ -44,4 +45,5 @@ if __name__ == "__main__":
         cancel_once(sending, "deliver")
     Provisioner.run_pass = hindered_pass
     task.STEP_LIMIT = float(os.environ.get("STEP_LIMIT", task.STEP_LIMIT))
+    runtime_step.MOST_ROWS = int(os.environ.get("MOST_ROWS", runtime_step.MOST_ROWS))
     main()

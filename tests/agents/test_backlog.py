@@ -23,7 +23,8 @@ def waiting(seconds):
     return Story(node("a"), twin=False).see(1, *(pending(name, cpu="999") for name in "xyz")).until(seconds)
 
 
-def test_steps_that_run_out_of_time_commit_what_they_have_and_count_the_rest_as_lag(kafka):
+@pytest.mark.parametrize("limit", [{"STEP_LIMIT": "0"}, {"STEP_LIMIT": "600", "MOST_ROWS": "3"}], ids=["time", "rows"])
+def test_steps_that_reach_a_limit_commit_what_they_have_and_count_the_rest_as_lag(kafka, limit):
     story = waiting(2)
     for at in range(5, 150, 5):
         story.until(at)
@@ -32,10 +33,10 @@ def test_steps_that_run_out_of_time_commit_what_they_have_and_count_the_rest_as_
     def cursors():
         return [CURSOR.decode(row) for row in kafka.values("provisioner-changelog") if row and b'"resume"' in row]
 
-    # Each of this worker's steps is spent after one record.
-    with Worker(kafka, module="tests.agents.hindered_worker", env={"STEP_LIMIT": "0"}):
+    # Each of this worker's steps is spent after one record, or after one round of triggers.
+    with Worker(kafka, module="tests.agents.hindered_worker", env=limit):
         eventually(lambda: any(cursor.backlog for cursor in cursors()))
-    with Worker(kafka, module="tests.agents.hindered_worker", env={"STEP_LIMIT": "0"}) as successor:
+    with Worker(kafka, module="tests.agents.hindered_worker", env=limit) as successor:
         eventually(lambda: not asyncio.run(status(kafka.connection, "c"))[0][0].lag)
         assert len(kafka.rows("triggers", "c")) == len(story.triggers)
         assert_live_equals_replay(kafka, [successor], ["c"])

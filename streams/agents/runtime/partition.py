@@ -55,12 +55,14 @@ class ClusterLog(Generic[F]):
         plain = record.object is not None and not (self._settings_due or self._rebuilding)
         if plain and self.sequencer.passes(source, record):
             self.fold.apply(record)
+            step.limit_output(self.fold.pending_outputs())
         else:
             self.sequencer.push(source, record, offset)
             self.release(step)
 
     def release(self, step: Step) -> None:
         def enough() -> bool:
+            step.limit_output(fold.pending_outputs())
             self.backlogged = step.spent()
             return self.backlogged
 

@@ -12,6 +12,8 @@ from aiokafka import TopicPartition
 from streams.kafka.sending import Message
 from streams.log.records import encode
 
+MOST_ROWS = 100_000  # Of one cluster in one step, give or take what one record leads to.
+
 
 class FetchedRecord(Protocol):
     """A Kafka record."""
@@ -57,6 +59,11 @@ class Step:
     def spent(self) -> bool:
         """Whether to stop and commit. One heartbeat can fire a timer for every pod, so records are no measure."""
         return time.monotonic() > self.deadline
+
+    def limit_output(self, rows: int) -> None:
+        """Time alone would let a faster machine build a larger transaction."""
+        if rows >= MOST_ROWS:
+            self.deadline = -math.inf
 
     def take(self, topic: str) -> list[Fetch]:
         return self.fetched.pop(topic, [])

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 # Records of one topic in memory, beyond which it is not fetched. A larger step writes each busy row less often.
 BACKLOG = 20_000
 BACKLOG_BYTES = 32 << 20
-STEP_LIMIT = 1.0  # Seconds of folding, which also bound a step's output and the log time that it covers.
+STEP_LIMIT = 1.0  # Seconds of folding.
 STEP_EVERY = 0.1  # A transaction costs about as much as a hundred records.
 SAVE_EVERY = 1.0  # The sink learns the log's time from commits, also while nothing else changes.
 RETRY_AFTER = 1.0
