@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from podledger import commands
+from podledger import commands, signals
 from streams.errors import UserError
 
 
@@ -35,7 +35,7 @@ class LazyGroup(click.Group):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _in_one_line():
+        with signals.never_lost(), _in_one_line():
             return super().invoke(ctx)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import uvloop
 from aiokafka.errors import KafkaError
 
+from podledger import signals
 from streams.kafka.failures import explained
 
 
@@ -22,7 +23,7 @@ def run(main: Coroutine[Any, Any, None]) -> bool:
             if not task.cancelling():  # A second Ctrl-C must not cut the clean-up short and strand a child.
                 task.cancel()
 
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in (signal.SIGINT, *signals.terminating()):
             asyncio.get_running_loop().add_signal_handler(number, stop)
         try:
             await task

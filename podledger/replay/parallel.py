@@ -1,7 +1,6 @@
 """Runs one job for each cluster, in a process each. A cluster's own log is one sequence, and does not divide."""
 
 import multiprocessing
-import signal
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
@@ -9,6 +8,7 @@ from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from typing import Any, TypeVar
 
+from podledger import signals
 from podledger.replay.progress import Show
 from streams.errors import UserError
 
@@ -38,7 +38,7 @@ def run_all(jobs: Sequence[Callable[[Show], R]], processes: int, show: Show) -> 
 
     _jobs[:] = [partial(job, partial(note, index)) for index, job in enumerate(jobs)]
     others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(min(processes, len(jobs)), context, _leave_signals_to_the_parent) as pool:
+    with ProcessPoolExecutor(min(processes, len(jobs)), context, signals.leave_to_parent) as pool:
         try:
             futures = [pool.submit(_run, index) for index in range(len(jobs))]
             while True:
@@ -60,9 +60,3 @@ def run_all(jobs: Sequence[Callable[[Show], R]], processes: int, show: Show) -> 
 
 def _run(index: int) -> Any:
     return _jobs[index]()
-
-
-def _leave_signals_to_the_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)

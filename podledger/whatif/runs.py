@@ -2,7 +2,6 @@
 
 import gc
 import multiprocessing
-import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,6 +15,7 @@ from statistics import fmean, stdev
 
 from msgspec.structs import astuple
 
+from podledger import signals
 from podledger.whatif.recording import RecordedPeriod
 from producers.simulator.changes import Changes
 from producers.simulator.prediction import predict
@@ -132,9 +132,7 @@ def simulating(recorded: RecordedPeriod, processes: int, ran: Callable[[], None]
 
 
 def _load(recorded: RecordedPeriod) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
+    signals.leave_to_parent()
     _recorded.append(recorded)
     gc.freeze()
 

@@ -1,0 +1,105 @@
+"""A command stops whenever the signal comes, and outlives its terminal under nohup."""
+
+import signal
+import subprocess
+import sys
+from textwrap import dedent
+
+import pytest
+
+from tests.support.processes import SHOP, environment
+
+START = """
+import asyncio, os, pathlib, signal, sys, threading, time, weakref
+from podledger.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+"""
+STOPS = [(signal.SIGINT, 1), (signal.SIGTERM, 143), (signal.SIGHUP, 129)]
+
+
+def python(script, *arguments):
+    command = [sys.executable, "-c", START + dedent(script), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=120, check=False)
+
+
+def contents(folder):
+    return {path.name: path.is_file() and path.read_text() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize(("how", "code"), STOPS)
+def test_a_signal_that_comes_in_a_weak_references_callback_still_stops_a_replay(tmp_path, how, code):
+    (tmp_path / "pods.jsonl").write_text("earlier")
+    script = f"""
+        from podledger.replay import results
+        def fold(*_):
+            freed = set()
+            reference = weakref.ref(freed, lambda _: signal.raise_signal({how}))
+            del freed
+            time.sleep(30)  # A silent pipe.
+            sys.exit("The signal was lost.")
+        results.fold = fold
+        main()
+    """
+    result = python(script, "replay", SHOP, "--out", tmp_path)
+    assert (result.returncode, result.stderr.strip()) == (code, "Aborted!" if how == signal.SIGINT else "")
+    assert contents(tmp_path) == {"pods.jsonl": "earlier"}
+
+
+def test_other_errors_in_such_a_callback_are_still_reported():
+    script = """
+        from podledger import signals
+        with signals.never_lost():
+            freed = set()
+            reference = weakref.ref(freed, lambda _: 1 / 0)
+            del freed
+    """
+    result = python(script)
+    assert (result.returncode, "ZeroDivisionError" in result.stderr) == (0, True)
+
+
+@pytest.mark.parametrize("how", [how for how, _ in STOPS])
+def test_a_signal_that_another_thread_takes_does_not_mix_two_results(tmp_path, how):
+    for name in "ab":
+        (tmp_path / name).write_text("earlier")
+    script = f"""
+        from podledger.replay.staging import staged
+        moved, replace = threading.Event(), pathlib.Path.replace
+        other = threading.Thread(target=lambda: (moved.wait(), signal.raise_signal({how})))
+        other.start()
+        pathlib.Path.replace = lambda *paths: (replace(*paths), moved.set(), other.join())
+        with staged(pathlib.Path(sys.argv[1])) as folder:
+            for name in "ab":
+                (folder / name).write_text("new")
+    """
+    assert python(script, tmp_path).returncode != 0
+    assert contents(tmp_path) == {"a": "new", "b": "new"}
+
+
+def test_a_replay_and_its_processes_go_on_under_nohup(tmp_path):
+    script = """
+        from podledger.replay.parallel import run_all
+        from podledger.replay.staging import staged
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        with staged(pathlib.Path(sys.argv[1])) as folder:
+            signal.raise_signal(signal.SIGHUP)
+            run_all([lambda show: signal.raise_signal(signal.SIGHUP)] * 2, 2, lambda *_: None)
+            (folder / "a").write_text("new")
+    """
+    assert (python(script, tmp_path).returncode, contents(tmp_path)) == (0, {"a": "new"})
+
+
+@pytest.mark.parametrize(("hangup", "printed"), [("SIG_IGN", "True"), ("SIG_DFL", "False")])
+def test_a_service_stops_with_its_terminal_unless_under_nohup(hangup, printed):
+    script = f"""
+        from podledger.running import run
+        signal.signal(signal.SIGHUP, signal.{hangup})
+        async def serve():
+            after = asyncio.Event()
+            asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, after.set)
+            signal.raise_signal(signal.SIGHUP)
+            signal.raise_signal(signal.SIGUSR1)  # Signals are handled in order.
+            await after.wait()
+        print(run(serve()))
+    """
+    assert python(script).stdout.strip() == printed
