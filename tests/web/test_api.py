@@ -13,7 +13,7 @@ from streams.log.times import MOST_LEAD
 from tests.support.page import Site
 from tests.support.processes import ROOT
 from tests.support.sample import ready_after, sample
-from tests.support.story import T0, Story, node, restored, running
+from tests.support.story import Story, node, restored, running
 
 
 @pytest.fixture(scope="module")
@@ -112,16 +112,15 @@ def test_no_answer_depends_on_the_order_of_the_tables(site):
             assert successor.view(path) | {"ageSeconds": 0} == site.view(path) | {"ageSeconds": 0}
 
 
-def test_an_answer_is_stale_when_the_log_is_old_or_a_watch_is(site):
+def test_an_answer_is_stale_when_the_log_is_old_or_a_watch_is(site, now):
     assert "watcher has stopped" in site.view("overview")["stale"]
-    ahead = time.time() - T0 + MOST_LEAD
     fresh, doubted = (
-        Story(twin=False).until(ahead),
-        Story(twin=False).mark(ahead, "HEARTBEAT", kinds=["Pod"], stale=["Pod"]),
+        Story(twin=False).until(now),
+        Story(twin=False).mark(now, "HEARTBEAT", kinds=["Pod"], stale=["Pod"]),
     )
     with Site(fresh.ledger.view()) as one, Site(doubted.ledger.view()) as other:
         assert (one.view("overview")["stale"], other.view("overview")["stale"]) == (None, "the watch of Pod is stale")
-    with Site(fresh.until(ahead + 600).ledger.view()) as early:
+    with Site(fresh.until(now + MOST_LEAD + 1).ledger.view()) as early:
         assert early.view("overview")["stale"] == "the log is ahead of the worker's clock"
 
 

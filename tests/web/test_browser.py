@@ -1,14 +1,11 @@
-import time
-
 import pytest
 from playwright.sync_api import expect
 
 from podledger import report
 from podledger.replay.folding import remaining
-from streams.log.times import MOST_LEAD
 from tests.support.page import SETTLED, Site, opened
 from tests.support.sample import HOSTILE, sample
-from tests.support.story import T0, Story, node, pod, when
+from tests.support.story import Story, node, pod, when
 
 VIEWS = (
     "overview",
@@ -28,14 +25,6 @@ AS_TEXT = r"<img src=x onerror=alert(1)></script>[bold red]\u001b[2J\u009b\u202e
 def site():
     with Site(sample().ledger.view()) as serving:
         yield serving
-
-
-def live(name, *objects):
-    """A cluster whose log is as far ahead of the clock as it may be, so that it stays fresh in a slow test."""
-    at = time.time() - T0 + MOST_LEAD
-    story = Story(twin=False).see(at, *objects)
-    story.ledger.measurement.tables.cluster = name
-    return story
 
 
 def test_three_clicks_lead_from_slow_pods_to_the_cause(page, site):
@@ -96,7 +85,7 @@ def test_names_and_messages_stay_text(page, site):
     assert page.locator("img").count() == 0
 
 
-def test_the_page_fills_in_updates_without_losing_focus_and_switches_cluster(page):
+def test_the_page_fills_in_updates_without_losing_focus_and_switches_cluster(page, live):
     with Site() as site:
         page.goto(f"{site.url}/#/nodes")
         expect(page.locator("h1")).to_have_text("No cluster has reported yet")
@@ -159,7 +148,7 @@ def test_no_view_overflows_a_phone_or_shows_a_missing_value(browser, site):
             assert not any(word in page.inner_text("main") for word in ("undefined", "NaN", "null", "[object")), view
 
 
-def test_a_long_list_comes_a_page_at_a_time(page):
+def test_a_long_list_comes_a_page_at_a_time(page, live):
     story = live("a", *(pod(f"p{index:03}", creationTimestamp=when(0)) for index in range(120)))
     with Site(story.ledger.view()) as site:
         page.goto(f"{site.url}/#/pods")

@@ -13,7 +13,6 @@ from tests.support.page import SETTLED, Site, opened
 from tests.support.processes import SHOP
 from tests.support.sample import PROTECTED, instance_type, ready_after, sample
 from tests.support.story import T0, Story, bound, node, nodepool, owner, pod, running, when
-from tests.web.test_browser import live
 
 PHONE = {"width": 390, "height": 844}
 TABLET = {"width": 1000, "height": 800}  # Just wide enough for cards side by side.
@@ -141,7 +140,7 @@ def test_nodes_that_are_validating_are_not_counted_as_proposed(page):
         expect(page.locator("td[data-label=Proposed], td[data-label=Validating]")).to_have_text(["0", "1"])
 
 
-def test_the_clusters_of_a_worker_that_is_gone_or_has_another_token_are_named(page):
+def test_the_clusters_of_a_worker_that_is_gone_or_has_another_token_are_named(page, live):
     east, west = (live(name, node("n")).ledger.view() for name in ("east", "west"))
     with Site(west) as other, Site(east, peers=[other.url]) as site:
         page.goto(f"{site.url}/#/nodes")
@@ -156,7 +155,7 @@ def test_the_clusters_of_a_worker_that_is_gone_or_has_another_token_are_named(pa
         expect(page.locator(".notice")).to_contain_text("same token")
 
 
-def test_suspended_advice_has_a_banner_and_is_not_taken_for_an_empty_list(page):
+def test_suspended_advice_has_a_banner_and_is_not_taken_for_an_empty_list(page, live):
     story = live("a", node("n"))
     story.ledger.advice.tables[SUSPENSION].put(ONLY, Suspension("KeyError: 7", T0, T0 + 60))
     with Site(story.ledger.view()) as site:
@@ -165,7 +164,7 @@ def test_suspended_advice_has_a_banner_and_is_not_taken_for_an_empty_list(page):
         expect(page.locator("main")).not_to_contain_text("No node can go")
 
 
-def test_back_from_a_pod_returns_to_the_same_place(page):
+def test_back_from_a_pod_returns_to_the_same_place(page, live):
     story = live("a", *(pod(f"p{index:03}", creationTimestamp=when(0)) for index in range(50)))
     with Site(story.ledger.view()) as site:
         page.goto(f"{site.url}/#/pods")
