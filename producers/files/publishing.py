@@ -33,12 +33,12 @@ async def publish(
     records: Iterable[Record], writer: LogWriter, settings: Settings, progress: Callable[[int], None]
 ) -> Published:
     check_recordable(settings)
-    records = iter(records)
-    head = await _next(_up_to_identity(records))
+    rest = iter(records)
+    head = await _in_thread(lambda: _up_to_identity(rest))
     result = Published(await writer.begin(Origin(cluster_identity(head[-1]) if head else "", time.time)))
-    records = _not_yet_written(chain(head, _identified(records)), result)
+    records = _not_yet_written(chain(head, _identified(rest)), result)
     batches = _batches(_with_heartbeats(_with_settings(records, settings), result))
-    while batch := await _next(batches):
+    while batch := await _in_thread(lambda: next(batches, [])):
         write = asyncio.ensure_future(writer.write(batch))
         try:
             await asyncio.shield(write)
@@ -50,22 +50,22 @@ async def publish(
     return result
 
 
-async def _next(batches: Iterator[list[Record]]) -> list[Record]:
+async def _in_thread(read: Callable[[], list[Record]]) -> list[Record]:
     """A pipe may stay silent for good. So a thread waits for it, and not one of an executor, which exit would await."""
     future: Future[list[Record]] = Future()
     future.set_running_or_notify_cancel()
 
-    def read() -> None:
+    def run() -> None:
         try:
-            future.set_result(next(batches, []))
+            future.set_result(read())
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=read, daemon=True).start()
+    threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(future)
 
 
-def _up_to_identity(records: Iterator[Record]) -> Iterator[list[Record]]:
+def _up_to_identity(records: Iterator[Record]) -> list[Record]:
     """The first records. A watcher's recording soon tells whose it is, and none of it may enter another's log."""
     head: list[Record] = []
     for record in islice(records, _MOST_BEFORE_IDENTITY):
@@ -73,14 +73,14 @@ def _up_to_identity(records: Iterator[Record]) -> Iterator[list[Record]]:
         listed = record.type == "LIST_END" and record.kind == "Namespace"
         if listed or "Namespace" not in head[0].kinds or cluster_identity(record):
             break
-    yield head
+    return head
 
 
 def _identified(records: Iterator[Record]) -> Iterator[Record]:
     """Reads each later run of a watcher up to its identity, where the reader refuses another cluster's."""
     for record in records:
         if record.type == "START":
-            yield from next(_up_to_identity(chain([record], records)))
+            yield from _up_to_identity(chain([record], records))
         else:
             yield record
 

@@ -107,7 +107,11 @@ async def message_limit(connection: Connection) -> int:
         settings = await _settings(admin, connection, TOPICS)
     if not settings.keys() >= set(SOURCES):
         raise UnknownTopicOrPartitionError
-    return min(int(found.get(_MESSAGE_BYTES) or _LEAST_MESSAGE_BYTES) for found in settings.values())
+    return min(map(_message_bytes, settings.values()))
+
+
+def _message_bytes(settings: Mapping[str, str | None]) -> int:
+    return int(settings.get(_MESSAGE_BYTES) or _LEAST_MESSAGE_BYTES)
 
 
 _Found = dict[str, list[dict[str, Any]]]
@@ -184,7 +188,7 @@ async def _check(admin: AIOKafkaAdminClient, connection: Connection, found: _Fou
         for key, required in TOPICS[name].required.items():
             if (value := settings.get(key, required)) != required:
                 raise UserError(f"{topic} has {key}={value}, which would lose data. {mend} {key}={required}`.")
-        if (most := int(settings.get(_MESSAGE_BYTES) or _LEAST_MESSAGE_BYTES)) < _LEAST_MESSAGE_BYTES:
+        if (most := _message_bytes(settings)) < _LEAST_MESSAGE_BYTES:
             needs = f"{topic} has {_MESSAGE_BYTES}={most}, and needs at least {_LEAST_MESSAGE_BYTES}."
             raise UserError(f"{needs} {mend} {_MESSAGE_BYTES}={MAX_MESSAGE_BYTES}`.")
 
