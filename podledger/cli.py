@@ -35,7 +35,7 @@ class LazyGroup(click.Group):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with signals.never_lost(), _in_one_line():
+        with signals.stopping(), _in_one_line():
             return super().invoke(ctx)
 
 

@@ -23,7 +23,7 @@ def run(main: Coroutine[Any, Any, None]) -> bool:
             if not task.cancelling():  # A second Ctrl-C must not cut the clean-up short and strand a child.
                 task.cancel()
 
-        for number in (signal.SIGINT, *signals.terminating()):
+        for number in {signal.SIGINT, *signals.heeded()}:  # A script's `&` ignores SIGINT, yet may send it.
             asyncio.get_running_loop().add_signal_handler(number, stop)
         try:
             await task
@@ -33,7 +33,8 @@ def run(main: Coroutine[Any, Any, None]) -> bool:
             raise explained(error) from None
         return True
 
-    return uvloop.run(guarded())
+    with signals.restored():
+        return uvloop.run(guarded())
 
 
 def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

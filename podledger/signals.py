@@ -1,73 +1,90 @@
-"""How Ctrl-C, SIGTERM and a closed terminal stop a command."""
+"""How Ctrl-C, SIGTERM and a closed terminal stop a command: the handler itself cleans up and exits.
 
+An exception from a handler would appear at any line. Python drops one in a weak reference's callback, which a fold
+runs all the time, and neither an event loop nor a process pool is left in order by one.
+"""
+
+import os
 import signal
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from types import FrameType
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-_SOON = 0.001
-
-
-def terminating() -> list[signal.Signals]:
-    """The signals that end a process with no clean-up. Under `nohup`, SIGHUP is none of them."""
-    return [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) != signal.SIG_IGN]
+_cleanups: list[Callable[[], object]] = []
+_held: list[int] | None = None
 
 
-def exiting_cleanly() -> AbstractContextManager[None]:
-    """In the block, they raise as Ctrl-C does."""
-    return _handling(terminating(), lambda number, _frame: sys.exit(128 + number))
+def heeded() -> list[signal.Signals]:
+    """Not those that are ignored, as SIGHUP is under `nohup`."""
+    every = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    return [number for number in every if signal.getsignal(number) != signal.SIG_IGN]
+
+
+@contextmanager
+def stopping() -> Iterator[None]:
+    """In the block, a signal ends the process, and no `finally` runs. What must happen needs `on_stop`."""
+    with restored():
+        for number in heeded():
+            signal.signal(number, _stop)
+        yield
+
+
+@contextmanager
+def restored() -> Iterator[None]:
+    """For a block that sets handlers of its own."""
+    previous = {number: signal.getsignal(number) for number in heeded()}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def on_stop(cleanup: Callable[[], object]) -> Iterator[None]:
+    _cleanups.append(cleanup)
+    try:
+        yield
+    finally:
+        _cleanups.remove(cleanup)
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
     """A signal waits for the end of the block. A mask would not do: any other thread would take the signal."""
+    global _held
     held: list[int] = []
-    try:
-        with _handling((signal.SIGINT, signal.SIGALRM, *terminating()), lambda number, _frame: held.append(number)):
-            yield
-    finally:
-        for number in held:
-            signal.raise_signal(number)
-
-
-@contextmanager
-def never_lost() -> Iterator[None]:
-    """A signal can raise inside a weak reference's callback, where Python drops exceptions. It is then raised again."""
-
-    def dropped(what: "sys.UnraisableHookArgs") -> None:
-        stop = what.exc_value
-        if not isinstance(stop, KeyboardInterrupt | SystemExit):
-            report(what)
-            return
-
-        def again(_number: int, frame: FrameType | None) -> None:
-            if frame is None or frame.f_code is not dropped.__code__:  # There it would be dropped for good.
-                signal.setitimer(signal.ITIMER_REAL, 0)
-                raise stop
-
-        signal.signal(signal.SIGALRM, again)
-        signal.setitimer(signal.ITIMER_REAL, _SOON, _SOON)
-
-    report, sys.unraisablehook = sys.unraisablehook, dropped
+    _held = held
     try:
         yield
     finally:
-        sys.unraisablehook = report
-
-
-def leave_to_parent() -> None:
-    """For a process of a pool: its parent cleans up, and kills it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for number in terminating():
-        signal.signal(number, signal.SIG_DFL)
+        _held = None
+        if held:
+            _stop(held[0])
 
 
 @contextmanager
-def _handling(numbers: Iterable[int], handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
-    previous = {number: signal.signal(number, handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, before in previous.items():
-            signal.signal(number, before)
+def temporary_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
+    """It is also removed on a signal."""
+    with ExitStack() as stack:
+        with uninterrupted():
+            folder = TemporaryDirectory(prefix=prefix, dir=parent)
+            stack.enter_context(on_stop(folder.cleanup))
+        yield Path(stack.enter_context(folder))
+
+
+def _stop(number: int, _frame: object = None) -> None:
+    global _held
+    if _held is not None:
+        _held.append(number)
+        return
+    _held = []  # A second Ctrl-C must not cut the clean-up short.
+    for cleanup in reversed(_cleanups):
+        with suppress(OSError):
+            cleanup()
+    if number != signal.SIGINT:
+        os._exit(128 + number)
+    with suppress(OSError):
+        os.write(2, b"\nAborted!\n")  # As click does. Not through `sys.stderr`, which may be in mid-write.
+    os._exit(1)

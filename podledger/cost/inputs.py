@@ -3,11 +3,11 @@
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from podledger import signals
 from podledger.replay.logs import Log
 from podledger.replay.period import Period
 from podledger.replay.progress import print_notes, showing
@@ -28,8 +28,8 @@ _EVENT = re.compile(
 @contextmanager
 def rereadable(paths: Sequence[Path]) -> Iterator[list[Path]]:
     """A pipe is saved first, since its start is read to tell what it holds."""
-    with tempfile.TemporaryDirectory() as folder:
-        copies = {path: Path(folder, Path(name_of(path)).name) for path in paths if path == STDIN or path.is_fifo()}
+    with signals.temporary_folder("podledger-") as folder:
+        copies = {path: folder / Path(name_of(path)).name for path in paths if path == STDIN or path.is_fifo()}
         for path, copy in copies.items():
             source = sys.stdin.fileno() if path == STDIN else path
             with open(source, "rb", closefd=path != STDIN) as pipe, copy.open("wb") as out:

@@ -1,16 +1,13 @@
 """Runs one job for each cluster, in a process each. A cluster's own log is one sequence, and does not divide."""
 
 import multiprocessing
-import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import FIRST_EXCEPTION, wait
 from functools import partial
 from typing import Any, TypeVar
 
-from podledger import signals
+from podledger.pool import FORKS, process_pool
 from podledger.replay.progress import Show
-from streams.errors import UserError
 
 R = TypeVar("R")
 
@@ -32,14 +29,12 @@ def run_all(jobs: Sequence[Callable[[Show], R]], processes: int, show: Show) -> 
         note(index, count, part)
         show_all()
 
-    # Elsewhere, system libraries do not survive a fork.
-    if min(processes, len(jobs)) == 1 or sys.platform != "linux":
+    if min(processes, len(jobs)) == 1 or not FORKS:
         return [job(partial(note_and_show, index)) for index, job in enumerate(jobs)]
 
     _jobs[:] = [partial(job, partial(note, index)) for index, job in enumerate(jobs)]
-    others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(min(processes, len(jobs)), context, signals.leave_to_parent) as pool:
-        try:
+    try:
+        with process_pool(min(processes, len(jobs)), "replay process") as pool:
             futures = [pool.submit(_run, index) for index in range(len(jobs))]
             while True:
                 finished, running = wait(futures, 0.1, FIRST_EXCEPTION)
@@ -48,14 +43,8 @@ def run_all(jobs: Sequence[Callable[[Show], R]], processes: int, show: Show) -> 
                 if not running:
                     return [future.result() for future in futures]
                 show_all()
-        except BaseException as error:
-            for child in set(multiprocessing.active_children()) - others:
-                child.kill()
-            if isinstance(error, BrokenProcessPool):
-                raise UserError("A replay process was killed, probably for its memory. Try a lower --jobs.") from None
-            raise
-        finally:
-            _jobs.clear()
+    finally:
+        _jobs.clear()
 
 
 def _run(index: int) -> Any:

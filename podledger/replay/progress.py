@@ -1,18 +1,34 @@
 """How far a command has read, on standard error."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.console import Console
+from rich.progress import BarColumn, Progress, ProgressColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from podledger import terminal
+from podledger import signals, terminal
 from producers.files.notes import Notes
 
 LINE_EVERY = 15.0  # Seconds, where the output is a log and not a terminal.
+_CLEAR_LINE_AND_SHOW_CURSOR = b"\r\x1b[2K\x1b[?25h"
 
 Show = Callable[[int, float | None], None]
 """Takes the number of records so far, and the part of the work that is done if that is known."""
+
+
+@contextmanager
+def progress_bar(console: Console, *columns: ProgressColumn) -> Iterator[Progress]:
+    """No thread refreshes it, since replays and simulations fork."""
+
+    def clear() -> None:
+        if console.is_interactive:
+            os.write(2, _CLEAR_LINE_AND_SHOW_CURSOR)
+
+    bar = Progress(*columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal)
+    with signals.on_stop(clear), bar:
+        yield bar
 
 
 @contextmanager
@@ -20,10 +36,7 @@ def showing(verb: str) -> Iterator[Show]:
     console = terminal.console(stderr=True)
     columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     began = shown = time.monotonic()
-    # No thread refreshes it, since a replay forks.
-    with Progress(
-        *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
-    ) as bar:
+    with progress_bar(console, *columns) as bar:
         task = bar.add_task(verb, total=None)
 
         def show(records: int, done: float | None) -> None:

@@ -108,8 +108,7 @@ class TopicLog:
                 while (batch := runner.run(fetch())) is not None:
                     yield from batch
             finally:
-                with suppress(RuntimeError):  # A signal ended it in mid-fetch, and closing the loop cancels that.
-                    runner.run(batches.aclose())
+                runner.run(batches.aclose())
 
     async def _batches(self, notes: Notes) -> AsyncGenerator[list[Record], None]:
         lists, offsets = await self._find_start()

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
 
 from podledger import terminal
-from podledger.replay.progress import LINE_EVERY
+from podledger.replay.progress import LINE_EVERY, progress_bar
 from podledger.terminal import text
 from podledger.whatif.comparison import PolicyComparison
 
@@ -18,10 +18,7 @@ def counting(verb: str, total: int) -> Iterator[Callable[[], None]]:
     console = terminal.console(stderr=True)
     columns = (TextColumn(verb), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     done, shown = 0, time.monotonic()
-    # No thread refreshes it, since simulations fork.
-    with Progress(
-        *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
-    ) as bar:
+    with progress_bar(console, *columns) as bar:
         task = bar.add_task(verb, total=total)
 
         def ran() -> None:

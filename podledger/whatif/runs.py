@@ -1,25 +1,21 @@
 """Seeded runs of a recorded period, on every core, and their mean."""
 
 import gc
-import multiprocessing
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from math import hypot
 from operator import attrgetter
 from statistics import fmean, stdev
 
 from msgspec.structs import astuple
 
-from podledger import signals
+from podledger.pool import process_pool
 from podledger.whatif.recording import RecordedPeriod
 from producers.simulator.changes import Changes
 from producers.simulator.prediction import predict
-from streams.errors import UserError
 from streams.views.outcome import Outcome, OverTime, StartupFigures
 
 FIGURES = (
@@ -110,35 +106,29 @@ _recorded: list[RecordedPeriod] = []  # A process's own copy.
 @contextmanager
 def simulating(recorded: RecordedPeriod, processes: int, ran: Callable[[], None]) -> Iterator[Simulate]:
     """`ran` is called after each run."""
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(processes, context, _load, (recorded,)) as pool:
+    with process_pool(processes, "simulation", partial(_load, recorded)) as pool:
 
         def simulate(policies: Sequence[Changes], seeds: Sequence[int]) -> list[Runs]:
             tasks, outcomes = [(changes, seed) for changes in policies for seed in seeds], []
-            for outcome in pool.map(_run, tasks) if processes > 1 else (_predict(recorded, *task) for task in tasks):
-                outcomes.append(outcome)
+            pending = [
+                pool.submit(_run, *task).result if processes > 1 else partial(_predict, recorded, *task)
+                for task in tasks
+            ]
+            for outcome in pending:
+                outcomes.append(outcome())
                 ran()
             return [Runs(outcomes[first : first + len(seeds)]) for first in range(0, len(tasks), len(seeds))]
 
-        try:
-            yield simulate
-        except BaseException as error:
-            for child in set(multiprocessing.active_children()) - others:
-                child.kill()
-            if isinstance(error, BrokenProcessPool):
-                raise UserError("A simulation was killed, probably for its memory. Try a lower --jobs.") from None
-            raise
+        yield simulate
 
 
 def _load(recorded: RecordedPeriod) -> None:
-    signals.leave_to_parent()
     _recorded.append(recorded)
     gc.freeze()
 
 
-def _run(task: tuple[Changes, int]) -> Outcome:
-    return _predict(_recorded[0], *task)
+def _run(changes: Changes, seed: int) -> Outcome:
+    return _predict(_recorded[0], changes, seed)
 
 
 def _predict(recorded: RecordedPeriod, changes: Changes, seed: int) -> Outcome:

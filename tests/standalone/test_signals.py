@@ -1,16 +1,20 @@
 """A command stops whenever the signal comes, and outlives its terminal under nohup."""
 
+import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from textwrap import dedent
 
+import psutil
 import pytest
 
-from tests.support.processes import SHOP, environment
+from tests.support.processes import PODLEDGER, SHOP, background, environment, eventually
 
 START = """
-import asyncio, os, pathlib, signal, sys, threading, time, weakref
+import asyncio, os, pathlib, signal, socket, sys, threading, time, weakref
+from podledger import signals
 from podledger.cli import main
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
@@ -46,16 +50,62 @@ def test_a_signal_that_comes_in_a_weak_references_callback_still_stops_a_replay(
     assert contents(tmp_path) == {"pods.jsonl": "earlier"}
 
 
-def test_other_errors_in_such_a_callback_are_still_reported():
-    script = """
-        from podledger import signals
-        with signals.never_lost():
-            freed = set()
-            reference = weakref.ref(freed, lambda _: 1 / 0)
-            del freed
+@pytest.mark.parametrize(("how", "code"), STOPS)
+def test_a_signal_in_mid_fetch_leaves_no_traceback_and_no_new_folder(tmp_path, how, code):
+    script = f"""
+        import uvloop
+        from podledger.replay import results
+        async def fetch():
+            here, there = socket.socketpair()
+            class Receiver(asyncio.Protocol):
+                def data_received(self, data):
+                    signal.raise_signal({how})
+            await asyncio.get_running_loop().create_connection(Receiver, sock=here)
+            there.send(b"a record")
+            await asyncio.sleep(30)
+        results.fold = lambda *_: uvloop.run(fetch())
+        main()
     """
-    result = python(script)
-    assert (result.returncode, "ZeroDivisionError" in result.stderr) == (0, True)
+    result = python(script, "replay", SHOP, "--out", tmp_path / "new/week")
+    assert (result.returncode, result.stderr.strip()) == (code, "Aborted!" if how == signal.SIGINT else "")
+    assert contents(tmp_path) == {}
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_no_simulation_outlives_its_command(tmp_path, how):
+    arguments = ("whatif", SHOP, "--out", tmp_path / "out", "--scale", "shop/web=2", "--runs", 1000, "--jobs", 2)
+    with background(*arguments) as command:
+        parent = psutil.Process(command.popen.pid)
+        eventually(lambda: len(parent.children()) == 2)
+        children = parent.children()
+        command.stop(how)
+        eventually(lambda: not any(map(alive, children)))
+        assert "Traceback" not in command.output
+    assert how == signal.SIGKILL or contents(tmp_path) == {}
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_the_copy_of_a_pipe_is_removed(tmp_path):
+    command, env = [*PODLEDGER, "cost", "-"], environment({"TMPDIR": str(tmp_path)})
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=env) as process:
+        eventually(lambda: list(tmp_path.glob("*/*")))
+        process.terminate()
+    assert (process.returncode, contents(tmp_path)) == (143, {})
+
+
+def test_a_terminal_gets_its_cursor_back(tmp_path):
+    script = """
+        from podledger.replay import results
+        results.fold = lambda *_: signal.raise_signal(signal.SIGTERM)
+        os.environ |= {"TERM": "xterm", "TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1"}
+        main()
+    """
+    assert re.findall(r"\x1b\[\?25([lh])", python(script, "replay", SHOP, "--out", tmp_path).stderr) == ["l", "h"]
 
 
 @pytest.mark.parametrize("how", [how for how, _ in STOPS])
@@ -68,7 +118,7 @@ def test_a_signal_that_another_thread_takes_does_not_mix_two_results(tmp_path, h
         other = threading.Thread(target=lambda: (moved.wait(), signal.raise_signal({how})))
         other.start()
         pathlib.Path.replace = lambda *paths: (replace(*paths), moved.set(), other.join())
-        with staged(pathlib.Path(sys.argv[1])) as folder:
+        with signals.stopping(), staged(pathlib.Path(sys.argv[1])) as folder:
             for name in "ab":
                 (folder / name).write_text("new")
     """
@@ -81,7 +131,7 @@ def test_a_replay_and_its_processes_go_on_under_nohup(tmp_path):
         from podledger.replay.parallel import run_all
         from podledger.replay.staging import staged
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
-        with staged(pathlib.Path(sys.argv[1])) as folder:
+        with signals.stopping(), staged(pathlib.Path(sys.argv[1])) as folder:
             signal.raise_signal(signal.SIGHUP)
             run_all([lambda show: signal.raise_signal(signal.SIGHUP)] * 2, 2, lambda *_: None)
             (folder / "a").write_text("new")
