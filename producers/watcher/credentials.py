@@ -4,10 +4,12 @@ import base64
 import math
 import os
 import ssl
+import threading
 import time
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from kubernetes.client import Configuration
@@ -21,6 +23,8 @@ from streams.errors import UserError
 
 # Files are read again this often, since the kubelet and login tools replace the tokens in them.
 REREAD_SECONDS = 60.0
+
+_loading = threading.Lock()  # The client's loaders reuse each other's files.
 
 
 @dataclass(frozen=True)
@@ -81,15 +85,18 @@ def _from_kubeconfig(merged: Kubeconfig, context: str | None) -> Credentials:
         expires = _run_plugin(user, cluster, merged.file_of("user", chosen["user"]).absolute().parent)
     only = {"cluster": cluster, "user": user, "context": {"cluster": context, "user": context}}
     configuration = Configuration()
-    KubeConfigLoader(
-        {f"{kind}s": [{"name": context, kind: entry}] for kind, entry in only.items()},
-        context,
-        # A refreshed OIDC token is saved, since its provider accepts each refresh token once.
-        config_persister=lambda: merged.save(merged.file_of("user", chosen["user"])),
-    ).load_and_set(configuration)
     impersonation = [("Impersonate-User", user["as"])] if user.get("as") else []
     impersonation += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
-    return _credentials(configuration, context, cluster.get("proxy-url"), impersonation, expires)
+    # The client writes an embedded key to a file, which it would leave until the process exits in good order.
+    with _loading, TemporaryDirectory() as folder:
+        KubeConfigLoader(
+            {f"{kind}s": [{"name": context, kind: entry}] for kind, entry in only.items()},
+            context,
+            # A refreshed OIDC token is saved, since its provider accepts each refresh token once.
+            config_persister=lambda: merged.save(merged.file_of("user", chosen["user"])),
+            temp_file_path=folder,
+        ).load_and_set(configuration)
+        return _credentials(configuration, context, cluster.get("proxy-url"), impersonation, expires)
 
 
 def _run_plugin(user: dict[str, Any], cluster: dict[str, Any], folder: Path) -> float:

@@ -145,10 +145,13 @@ def test_a_running_watcher_follows_neither_a_new_current_context_nor_a_new_serve
         users(kubeconfig, lambda: edit(kubeconfig, move))
 
 
-def test_a_client_certificate_logs_in(plane):
+def test_a_client_certificate_logs_in_again_and_again_and_leaves_no_key_on_disk(plane, tmp_path, monkeypatch):
+    monkeypatch.setattr(credentials, "REREAD_SECONDS", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     files = {"client-certificate-data": plane.client_cert, "client-key-data": plane.client_key}
     user = {key: base64.b64encode(file.read_bytes()).decode() for key, file in files.items()}
-    assert users(plane.write_kubeconfig(user)) == ["certified"]
+    assert users(plane.write_kubeconfig(user), lambda: None) == ["certified", "certified"]
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_user_that_the_kubeconfig_impersonates_is_the_one_that_asks(plane):
