@@ -6,6 +6,7 @@ import os
 import ssl
 import threading
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -88,7 +89,8 @@ def _from_kubeconfig(merged: Kubeconfig, context: str | None) -> Credentials:
     impersonation = [("Impersonate-User", user["as"])] if user.get("as") else []
     impersonation += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
     # The client writes an embedded key to a file, which it would leave until the process exits in good order.
-    with _loading, TemporaryDirectory() as folder:
+    embeds = any(key.endswith("-data") for key in (*cluster, *user))
+    with _loading, TemporaryDirectory() if embeds else nullcontext() as folder:
         KubeConfigLoader(
             {f"{kind}s": [{"name": context, kind: entry}] for kind, entry in only.items()},
             context,

@@ -282,3 +282,15 @@ def test_a_missing_kubeconfig_and_an_unreachable_cluster_each_give_one_line(plan
     (line,) = podledger("watch", "--kubeconfig", kubeconfig, "--out", tmp_path / "log", check=False).stderr.splitlines()
     assert f"Cannot reach the cluster at {server}" in line
     assert "CANARY" not in line
+
+
+def test_a_kubeconfig_that_embeds_nothing_needs_no_temporary_folder(tmp_path, monkeypatch):
+    entries = {
+        "cluster": {"server": "https://127.0.0.1:1"},
+        "user": {"token": "t"},
+        "context": {"cluster": "a", "user": "a"},
+    }
+    config = {f"{kind}s": [{"name": "a", kind: entry}] for kind, entry in entries.items()}
+    (tmp_path / "config").write_text(json.dumps(config))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    assert credentials.load_credentials(tmp_path / "config", "a").headers == [("Authorization", "Bearer t")]
