@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 _cleanups: list[Callable[[], object]] = []
 _held: list[int] | None = None
+_owner = os.getpid()
 
 
 def heeded() -> list[signal.Signals]:
@@ -76,15 +77,19 @@ def temporary_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
 
 def _stop(number: int, _frame: object = None) -> None:
     global _held
+    if os.getpid() != _owner:  # Just forked, with its parent's handler and clean-ups.
+        os._exit(128 + number)
     if _held is not None:
         _held.append(number)
         return
     _held = []  # A second Ctrl-C must not cut the clean-up short.
     for cleanup in reversed(_cleanups):
-        with suppress(OSError):
+        with suppress(Exception):
             cleanup()
     if number != signal.SIGINT:
         os._exit(128 + number)
+    for other in heeded():  # The write may block, as on a pipe to a pager.
+        signal.signal(other, signal.SIG_DFL)
     with suppress(OSError):
         os.write(2, b"\nAborted!\n")  # As click does. Not through `sys.stderr`, which may be in mid-write.
     os._exit(1)

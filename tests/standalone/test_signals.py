@@ -153,3 +153,24 @@ def test_a_service_stops_with_its_terminal_unless_under_nohup(hangup, printed):
         print(run(serve()))
     """
     assert python(script).stdout.strip() == printed
+
+
+def test_a_process_that_was_just_forked_leaves_the_clean_up_to_its_parent(tmp_path):
+    script = """
+        from podledger.replay.staging import staged
+        with signals.stopping(), staged(pathlib.Path(sys.argv[1])) as folder:
+            if not os.fork():
+                signal.raise_signal(signal.SIGINT)
+            os.wait()
+            (folder / "a").write_text("new")
+    """
+    assert (python(script, tmp_path).stderr, contents(tmp_path)) == ("", {"a": "new"})
+
+
+def test_a_command_that_is_stuck_on_its_last_words_can_still_be_ended():
+    script = """
+        os.write = lambda *_: (signal.raise_signal(signal.SIGTERM), time.sleep(30))  # A pipe that nobody reads.
+        with signals.stopping():
+            signal.raise_signal(signal.SIGINT)
+    """
+    assert python(script).returncode == -signal.SIGTERM
