@@ -174,9 +174,12 @@ def test_a_worker_refuses_to_start_if_a_hook_that_it_overrides_is_gone(monkeypat
 def test_stock_faust_restores_and_consumes_aborted_writes(kafka, tmp_path):
     async def scenario():
         source, rows, seen = await create(kafka.connection, "source"), await create(kafka.connection, "rows"), []
-        for partition in (source, rows):
+
+        async def fill(partition):
             await write(kafka.connection, partition, [(b"aborted", b"1")], aborted=True)
             await write(kafka.connection, partition, [(b"committed", b"2")])
+
+        await fill(rows)
         app = stock_app(kafka.connection, tmp_path)
         table = app.Table("rows", changelog_topic=app.topic(rows.topic))
 
@@ -186,6 +189,8 @@ def test_stock_faust_restores_and_consumes_aborted_writes(kafka, tmp_path):
                 seen.append(number)
 
         async with started(app):
+            await until(app.tables.recovery.completed.is_set)
+            await fill(source)  # Not earlier: stock Faust drops what it fetches just before recovery ends.
             await until(lambda: 2 in seen)
             return seen, dict(table)
 
